@@ -1,0 +1,58 @@
+package archive
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// queueCounts appends one delta for each group and minute in the change.
+func (c *change) queueCounts(b *pgx.Batch) {
+	type cell struct{ group, minute int64 }
+	counts := map[cell]int64{}
+	for i := range c.rows {
+		r := &c.rows[i]
+		counts[cell{r.groupID, r.CountedAt(c.now).Unix() / 60}]++
+	}
+	var groups, letters []int64
+	var minutes []time.Time
+	for at, n := range counts {
+		groups, minutes, letters = append(groups, at.group), append(minutes, time.Unix(at.minute*60, 0)), append(letters, n)
+	}
+	b.Queue(`
+		INSERT INTO coroner.count_delta (group_id, minute, letters, open, received_at)
+		SELECT group_id, minute, letters, letters, $4
+		FROM unnest($1::bigint[], $2::timestamptz[], $3::bigint[]) AS delta (group_id, minute, letters)`,
+		groups, minutes, letters, c.now)
+}
+
+// foldLock is "corofold" in ASCII.
+const foldLock = 0x636f726f666f6c64
+
+// FoldCounts moves count deltas into the totals. The views give the same
+// answers before and after, only faster. If another replica is at it, it does nothing.
+func (s *Store) FoldCounts(ctx context.Context) error {
+	_, err := s.pool.Exec(ctx, `
+		WITH delta AS (
+			DELETE FROM coroner.count_delta
+			WHERE (SELECT pg_try_advisory_xact_lock($1))
+			  AND ctid = ANY (ARRAY(SELECT ctid FROM coroner.count_delta LIMIT 100000))
+			RETURNING *
+		), minutes AS (
+			INSERT INTO coroner.minute_total AS t (group_id, minute, letters)
+			SELECT group_id, minute, sum(letters) FROM delta GROUP BY 1, 2
+			ON CONFLICT (group_id, minute) DO UPDATE SET letters = t.letters + excluded.letters
+		)
+		INSERT INTO coroner.group_total AS t (group_id, letters, open, first_seen, last_seen)
+		SELECT group_id, sum(letters), sum(open), min(received_at), max(received_at) FROM delta GROUP BY 1
+		ON CONFLICT (group_id) DO UPDATE
+		SET letters = t.letters + excluded.letters, open = t.open + excluded.open,
+		    first_seen = least(t.first_seen, excluded.first_seen), last_seen = greatest(t.last_seen, excluded.last_seen)`,
+		int64(foldLock))
+	if err != nil {
+		return fmt.Errorf("fold counts: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,91 @@
+package archive
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+
+	"coroner/triage"
+)
+
+// position is how far a DLQ has got.
+type position struct{ epoch, lastBatch int64 }
+
+// plan reads all that saving the batches depends on, in one round trip unless
+// a group is new, and decides what to write. It takes no locks: what it reads
+// can change only under a later epoch, which the commit checks.
+func plan(ctx context.Context, conn *pgx.Conn, batches []*triage.Batch) (*change, []triage.Receipt, error) {
+	c := &change{}
+	var ids []int64
+	var reads pgx.Batch
+	positions := queuePositions(&reads, batches)
+	groups := newGroupSet(batches)
+	groups.queueLookup(&reads)
+	earlier := queueEarlierLetters(&reads, batches)
+	letters := 0
+	for _, batch := range batches {
+		letters += len(batch.Letters)
+	}
+	reads.Queue(`SELECT now(), ARRAY(SELECT nextval('coroner.letter_id_seq') FROM generate_series(1, $1::int))`, letters).
+		QueryRow(func(row pgx.Row) error { return row.Scan(&c.now, &ids) })
+	if err := conn.SendBatch(ctx, &reads).Close(); err != nil {
+		return nil, nil, err
+	}
+	if err := groups.createMissing(ctx, conn); err != nil {
+		return nil, nil, err
+	}
+
+	c.rows = make([]row, 0, letters)
+	receipts := make([]triage.Receipt, len(batches))
+	for i, batch := range batches {
+		switch at := positions[batch.Subscription.ID]; {
+		case at.epoch != batch.Subscription.Epoch:
+			receipts[i].Fenced = true
+		case at.lastBatch < batch.Number:
+			receipts[i].Known = c.add(batch, earlier)
+		}
+	}
+	for i := range c.rows {
+		r := &c.rows[i]
+		r.id, r.groupID = ids[i], groups.id(r.Group(r.sub.Source))
+	}
+	return c, receipts, nil
+}
+
+// add takes a batch into the change, and returns the indexes of the letters
+// that need no row because they are stored already.
+func (c *change) add(batch *triage.Batch, earlier earlierLetters) (known []int) {
+	c.batches = append(c.batches, batch)
+	for i, letter := range batch.Letters {
+		r := row{Letter: letter, sub: &batch.Subscription}
+		if match, ok := earlier.take(letter); ok {
+			c.claims.add(match.id, batch.Subscription.Epoch)
+			if letter.MessageID != "" {
+				known = append(known, i)
+				continue
+			}
+			r.duplicateOf = match.original
+		}
+		c.rows = append(c.rows, r)
+	}
+	return known
+}
+
+// queuePositions returns a map that is filled when b is sent.
+func queuePositions(b *pgx.Batch, batches []*triage.Batch) map[int32]position {
+	ids := make([]int32, len(batches))
+	for i, batch := range batches {
+		ids[i] = batch.Subscription.ID
+	}
+	positions := make(map[int32]position, len(ids))
+	b.Queue(`SELECT id, epoch, last_batch FROM coroner.dlq WHERE id = ANY ($1)`, ids).Query(func(rows pgx.Rows) error {
+		var id int32
+		var at position
+		_, err := pgx.ForEachRow(rows, []any{&id, &at.epoch, &at.lastBatch}, func() error {
+			positions[id] = at
+			return nil
+		})
+		return err
+	})
+	return positions
+}

@@ -1,0 +1,82 @@
+// Package archive keeps letters in PostgreSQL. Every SQL statement that Coroner
+// runs, apart from the migrations, is here.
+//
+// No statement waits for the client while it holds a lock that another replica
+// needs, so a frozen process blocks nobody. Nothing depends on session state.
+package archive
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+const (
+	connectTimeout = 10 * time.Second
+	pingTimeout    = 2 * time.Second
+)
+
+// Store is safe for concurrent use. Its methods set no deadlines of their own.
+type Store struct {
+	pool *pgxpool.Pool
+}
+
+// Open prepares a store without connecting.
+func Open(config *pgxpool.Config) (*Store, error) {
+	config = config.Copy()
+	config.PingTimeout = cmp.Or(config.PingTimeout, pingTimeout)
+	conn := config.ConnConfig
+	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, connectTimeout)
+	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], "coroner")
+	conn.RuntimeParams["client_encoding"] = "UTF8"
+	pool, err := pgxpool.NewWithConfig(context.Background(), config)
+	if err != nil {
+		return nil, fmt.Errorf("prepare database pool: %w", err)
+	}
+	return &Store{pool: pool}, nil
+}
+
+// Close closes all connections. It does not wait long for a server that has stopped answering.
+func (s *Store) Close() {
+	closed := make(chan struct{})
+	go func() {
+		s.pool.Close()
+		close(closed)
+	}()
+	select {
+	case <-closed:
+	case <-time.After(500 * time.Millisecond):
+	}
+}
+
+// queueBegin starts a transaction whose commit survives a crash of the server,
+// whatever its defaults, and which ends by itself if this process freezes.
+func queueBegin(b *pgx.Batch) {
+	b.Queue(`BEGIN ISOLATION LEVEL READ COMMITTED`)
+	b.Queue(`
+		SELECT set_config('idle_in_transaction_session_timeout', '60s', true),
+		       CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END`)
+}
+
+// durably sends what queue adds as one transaction in one round trip.
+func (s *Store) durably(ctx context.Context, queue func(*pgx.Batch)) error {
+	var b pgx.Batch
+	queueBegin(&b)
+	queue(&b)
+	b.Queue(`COMMIT`)
+	return s.pool.SendBatch(ctx, &b).Close()
+}
+
+// sqlState returns the code of an error from the server, or "".
+func sqlState(err error) string {
+	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return pgErr.Code
+	}
+	return ""
+}

@@ -1,0 +1,149 @@
+package broker
+
+import (
+	"bufio"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+// closeTimeout bounds the wait for the broker to agree to a close.
+const closeTimeout = time.Second
+
+// Conn is one connection with one channel. It is never reopened, so a delivery
+// tag cannot outlive the channel that gave it.
+type Conn struct {
+	connection *amqp.Connection
+	channel    *amqp.Channel
+	abort      func()
+	ended      context.Context
+	consumers  int // how many were started; each needs a tag of its own
+	consumer   string
+}
+
+// Dial connects, giving up when ctx ends. name shows in the broker's list of
+// connections. receiver may be nil if nothing will be consumed.
+func Dial(ctx context.Context, e Endpoint, name string, receiver Receiver) (*Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, e.dialTimeout())
+	defer cancel()
+	c, err := dial(ctx, e, name, receiver)
+	if err != nil {
+		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			err = fmt.Errorf("no answer within %s", e.dialTimeout())
+		}
+		return nil, fmt.Errorf("%w at %s, vhost %q: %w", ErrUnreachable, e, e.Vhost(), err)
+	}
+	return c, nil
+}
+
+func dial(ctx context.Context, e Endpoint, name string, receiver Receiver) (*Conn, error) {
+	socket, stream, err := e.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	reading, stopReading := context.WithCancel(context.Background())
+	c := &Conn{abort: func() {
+		stopReading()
+		socket.Close()
+	}}
+	defer context.AfterFunc(ctx, c.abort)()
+
+	source := bufio.NewReaderSize(&watchedReader{stream, e.heartbeat * 3 / 2}, 32<<10)
+	tapped := struct {
+		io.Reader
+		io.Writer
+		io.Closer
+	}{&tap{ctx: reading, source: source, receiver: receiver, maxSize: maxMessageBytes}, stream, socket}
+
+	config := amqp.Config{Vhost: e.Vhost(), Heartbeat: e.heartbeat, Locale: "en_US", Properties: amqp.NewConnectionProperties()}
+	config.SASL, _ = e.authentications() // ParseURL checked them
+	config.Properties.SetClientConnectionName(name)
+	if c.connection, err = amqp.Open(tapped, config); err == nil {
+		c.channel, err = c.connection.Channel()
+	}
+	if err != nil {
+		c.abort()
+		return nil, err
+	}
+	c.watch()
+	return c, nil
+}
+
+// connect returns the TCP socket, and the stream above it that carries AMQP.
+func (e Endpoint) connect(ctx context.Context) (socket, stream net.Conn, err error) {
+	config, err := e.tlsConfig()
+	if err != nil {
+		return nil, nil, fmt.Errorf("the URL %w", err)
+	}
+	socket, err = new(net.Dialer).DialContext(ctx, "tcp", e.address())
+	if err != nil || config == nil {
+		return socket, socket, err
+	}
+	secured := tls.Client(socket, config)
+	if err := secured.HandshakeContext(ctx); err != nil {
+		socket.Close()
+		return nil, nil, err
+	}
+	return socket, secured, nil
+}
+
+// watchedReader fails a read that outlasts the broker's heartbeats. The clock
+// runs only during a read, so pausing for memory does not trip it.
+type watchedReader struct {
+	conn    net.Conn
+	silence time.Duration
+}
+
+func (w *watchedReader) Read(p []byte) (int, error) {
+	if err := w.conn.SetReadDeadline(time.Now().Add(w.silence)); err != nil {
+		return 0, err
+	}
+	return w.conn.Read(p)
+}
+
+func (c *Conn) watch() {
+	ended, end := context.WithCancelCause(context.Background())
+	c.ended = ended
+	closed := c.channel.NotifyClose(make(chan *amqp.Error, 1))
+	cancelled := c.channel.NotifyCancel(make(chan string, 2)) // a resize has two consumers
+	go func() {
+		select {
+		case err := <-closed:
+			end(explainClose(err))
+		case _, open := <-cancelled:
+			if open {
+				end(ErrCancelled)
+			} else {
+				end(explainClose(<-closed))
+			}
+		}
+	}()
+}
+
+// Done is closed when the channel has closed or the broker has cancelled the consumer.
+func (c *Conn) Done() <-chan struct{} { return c.ended.Done() }
+
+// Err says why Done is closed, or is nil.
+func (c *Conn) Err() error { return context.Cause(c.ended) }
+
+// Abort drops the connection, which ends every call in progress.
+func (c *Conn) Abort() { c.abort() }
+
+// Close closes the channel and then the connection, so that the broker acts on
+// an ack sent just before. It returns nil only if the broker confirmed that.
+func (c *Conn) Close() error {
+	defer c.abort()
+	defer time.AfterFunc(closeTimeout, c.abort).Stop()
+	err := c.Err()
+	if closeErr := c.channel.Close(); err == nil {
+		err = closeErr
+	}
+	c.connection.Close()
+	return err
+}

@@ -1,0 +1,157 @@
+-- +goose Up
+
+-- +goose StatementBegin
+CREATE FUNCTION coroner.try_jsonb(document text) RETURNS jsonb
+LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+BEGIN
+    RETURN ltrim(document, chr(65279))::jsonb; -- .NET writes a byte order mark
+EXCEPTION WHEN data_exception OR program_limit_exceeded THEN
+    RETURN NULL;
+END $$;
+-- +goose StatementEnd
+COMMENT ON FUNCTION coroner.try_jsonb IS 'The document as jsonb, or NULL if jsonb cannot hold it.';
+
+-- Unless the function is parallel safe, no query of dead_letters runs in
+-- parallel. Before PostgreSQL 17, one that catches errors cannot be.
+-- +goose StatementBegin
+DO $$
+BEGIN
+    IF current_setting('server_version_num')::integer >= 170000 THEN
+        ALTER FUNCTION coroner.try_jsonb PARALLEL SAFE;
+    END IF;
+END $$;
+-- +goose StatementEnd
+
+-- The joins are outer joins on unique keys, so the planner drops those that a query does not use.
+CREATE VIEW coroner.dead_letters AS
+SELECT l.id, l.received_at, q.source, q.vhost, q.queue AS dlq,
+       g.reason, g.origin_queue, l.origin_exchange, l.routing_key, l.died_at, l.death_count, l.looping,
+       p.first_reason, p.first_queue, p.last_reason, p.last_queue,
+       coalesce(jsonb_path_query_array(p.headers, 'strict $."x-death"[*] ? (@.type() == "object")', silent => true), '[]') AS deaths,
+       l.message_id, l.correlation_id, l.message_type, p.content_type, p.framework, p.error_type, p.error_message,
+       l.group_id, g.owner, l.route, l.state, l.attempt, l.parent_id, l.duplicate_of, l.last_error, l.erased_at,
+       p.headers, p.body,
+       CASE WHEN p.body_is_text THEN convert_from(p.body, 'UTF8') END AS body_text,
+       CASE WHEN p.body_is_text THEN coroner.try_jsonb(convert_from(p.body, 'UTF8')) END AS body_json,
+       l.body_size, p.properties, p.header_frame, p.dlq_exchange, p.dlq_routing_key
+FROM coroner.letter l
+LEFT JOIN coroner.dlq q ON q.id = l.dlq_id
+LEFT JOIN coroner.letter_group g ON g.id = l.group_id
+LEFT JOIN coroner.payload p ON p.letter_id = l.id;
+
+COMMENT ON VIEW coroner.dead_letters IS 'One row per stored dead letter. In text and JSON columns, NUL and invalid UTF-8 appear as U+FFFD; bytea columns are exact.';
+COMMENT ON COLUMN coroner.dead_letters.id IS 'Identifies the letter. Ids have gaps and are not in commit order.';
+COMMENT ON COLUMN coroner.dead_letters.received_at IS 'When Coroner stored it, by the database clock.';
+COMMENT ON COLUMN coroner.dead_letters.source IS 'The name of the broker and vhost it was drained from.';
+COMMENT ON COLUMN coroner.dead_letters.vhost IS 'The vhost of the DLQ.';
+COMMENT ON COLUMN coroner.dead_letters.dlq IS 'The queue it was drained from.';
+COMMENT ON COLUMN coroner.dead_letters.reason IS 'Why it died: expired, maxlen, rejected, delivery_limit or unknown.';
+COMMENT ON COLUMN coroner.dead_letters.origin_queue IS 'The queue where it failed; NULL if unknown.';
+COMMENT ON COLUMN coroner.dead_letters.origin_exchange IS 'The exchange it was published to; empty for the default exchange, NULL if unknown.';
+COMMENT ON COLUMN coroner.dead_letters.routing_key IS 'The original routing key; without a death record, the key it reached the DLQ with.';
+COMMENT ON COLUMN coroner.dead_letters.died_at IS 'When it first died for this reason in this queue, by the broker clock; NULL if not recorded.';
+COMMENT ON COLUMN coroner.dead_letters.death_count IS 'The sum of the counts in deaths.';
+COMMENT ON COLUMN coroner.dead_letters.looping IS 'Its history holds the DLQ itself, or an entry with a count of ten or more.';
+COMMENT ON COLUMN coroner.dead_letters.first_reason IS 'x-first-death-reason, or else that of the oldest entry of deaths.';
+COMMENT ON COLUMN coroner.dead_letters.first_queue IS 'x-first-death-queue, or else that of the oldest entry of deaths.';
+COMMENT ON COLUMN coroner.dead_letters.last_reason IS 'x-last-death-reason, or else that of the latest entry of deaths.';
+COMMENT ON COLUMN coroner.dead_letters.last_queue IS 'x-last-death-queue, or else that of the latest entry of deaths.';
+COMMENT ON COLUMN coroner.dead_letters.deaths IS 'The entries of x-death, latest first. Always an array of objects.';
+COMMENT ON COLUMN coroner.dead_letters.message_id IS 'The message_id property.';
+COMMENT ON COLUMN coroner.dead_letters.correlation_id IS 'The correlation_id property.';
+COMMENT ON COLUMN coroner.dead_letters.message_type IS 'The type property.';
+COMMENT ON COLUMN coroner.dead_letters.content_type IS 'The content_type property.';
+COMMENT ON COLUMN coroner.dead_letters.framework IS 'The framework that moved it to the DLQ; NULL if none was recognised.';
+COMMENT ON COLUMN coroner.dead_letters.error_type IS 'The type of exception that the framework recorded.';
+COMMENT ON COLUMN coroner.dead_letters.error_message IS 'The exception message that the framework recorded.';
+COMMENT ON COLUMN coroner.dead_letters.group_id IS 'Its row in coroner.groups.';
+COMMENT ON COLUMN coroner.dead_letters.owner IS 'The team that its group belongs to; NULL if none.';
+COMMENT ON COLUMN coroner.dead_letters.route IS 'The route that took it; NULL if none.';
+COMMENT ON COLUMN coroner.dead_letters.state IS 'open (needs a person), scheduled, republished or archived.';
+COMMENT ON COLUMN coroner.dead_letters.attempt IS 'How often Coroner had re-published the message before this death.';
+COMMENT ON COLUMN coroner.dead_letters.parent_id IS 'The letter whose re-published copy this is.';
+COMMENT ON COLUMN coroner.dead_letters.duplicate_of IS 'An identical earlier letter. This one was redelivered without a message_id, so it is either that message again or its twin.';
+COMMENT ON COLUMN coroner.dead_letters.last_error IS 'What Coroner could not do with it.';
+COMMENT ON COLUMN coroner.dead_letters.erased_at IS 'When its payload was erased; NULL if it was not.';
+COMMENT ON COLUMN coroner.dead_letters.headers IS 'All headers, as a JSON object.';
+COMMENT ON COLUMN coroner.dead_letters.body IS 'The body, byte for byte.';
+COMMENT ON COLUMN coroner.dead_letters.body_text IS 'The body as text; NULL unless it is UTF-8 without NUL.';
+COMMENT ON COLUMN coroner.dead_letters.body_json IS 'The body as JSON; NULL unless jsonb can hold it. Parsed on each read.';
+COMMENT ON COLUMN coroner.dead_letters.body_size IS 'The length of the body in bytes.';
+COMMENT ON COLUMN coroner.dead_letters.properties IS 'Those set of app_id, content_encoding, delivery_mode, expiration, priority, reply_to, timestamp and user_id.';
+COMMENT ON COLUMN coroner.dead_letters.header_frame IS 'The payload of the AMQP content-header frame: every property and header with its type, byte for byte.';
+COMMENT ON COLUMN coroner.dead_letters.dlq_exchange IS 'The exchange that routed it to the DLQ, byte for byte.';
+COMMENT ON COLUMN coroner.dead_letters.dlq_routing_key IS 'The routing key it reached the DLQ with, byte for byte.';
+
+CREATE VIEW coroner.groups AS
+SELECT g.id, g.source, g.owner, g.origin_queue, g.reason, g.message_type, g.error,
+       g.fingerprint = g.family AS overflow,
+       c.letters, c.open, c.first_seen, c.last_seen
+FROM coroner.letter_group g
+JOIN (
+    SELECT group_id, sum(letters)::bigint AS letters, sum(open)::bigint AS open,
+           min(first_seen) AS first_seen, max(last_seen) AS last_seen
+    FROM (
+        SELECT group_id, letters, open, first_seen, last_seen FROM coroner.group_total
+        UNION ALL
+        SELECT group_id, letters, open, received_at, received_at FROM coroner.count_delta
+    ) parts
+    GROUP BY group_id
+) c ON c.group_id = g.id;
+
+COMMENT ON VIEW coroner.groups IS 'One row per set of letters that failed the same way. Exact, and read without scanning letters.';
+COMMENT ON COLUMN coroner.groups.id IS 'Identifies the group; group_id in the other views.';
+COMMENT ON COLUMN coroner.groups.source IS 'The name of the broker and vhost.';
+COMMENT ON COLUMN coroner.groups.owner IS 'The team it belongs to; NULL if none.';
+COMMENT ON COLUMN coroner.groups.origin_queue IS 'The queue where its letters failed; NULL if unknown.';
+COMMENT ON COLUMN coroner.groups.reason IS 'Why its letters died.';
+COMMENT ON COLUMN coroner.groups.message_type IS 'The message type of its letters.';
+COMMENT ON COLUMN coroner.groups.error IS 'The masked error that its letters share; NULL if they carry none.';
+COMMENT ON COLUMN coroner.groups.overflow IS 'It collects all further kinds of letter from an origin and reason that has 1,000 groups.';
+COMMENT ON COLUMN coroner.groups.letters IS 'How many letters it has received.';
+COMMENT ON COLUMN coroner.groups.open IS 'How many of them are open.';
+COMMENT ON COLUMN coroner.groups.first_seen IS 'received_at of its first letter.';
+COMMENT ON COLUMN coroner.groups.last_seen IS 'received_at of its latest letter.';
+
+CREATE VIEW coroner.deaths_per_minute AS
+SELECT c.minute, c.group_id, g.source, g.owner, g.origin_queue, g.reason, c.letters
+FROM (
+    SELECT minute, group_id, sum(letters)::bigint AS letters
+    FROM (
+        SELECT minute, group_id, letters FROM coroner.minute_total
+        UNION ALL
+        SELECT minute, group_id, letters FROM coroner.count_delta
+    ) parts
+    GROUP BY minute, group_id
+) c
+LEFT JOIN coroner.letter_group g ON g.id = c.group_id;
+
+COMMENT ON VIEW coroner.deaths_per_minute IS 'One row per group and minute in which letters died. Exact, and read without scanning letters.';
+COMMENT ON COLUMN coroner.deaths_per_minute.minute IS 'The minute of died_at; of received_at where died_at is missing, implausible or that of an earlier, repeated death.';
+COMMENT ON COLUMN coroner.deaths_per_minute.group_id IS 'Its row in coroner.groups.';
+COMMENT ON COLUMN coroner.deaths_per_minute.source IS 'The name of the broker and vhost.';
+COMMENT ON COLUMN coroner.deaths_per_minute.owner IS 'The team that the group belongs to; NULL if none.';
+COMMENT ON COLUMN coroner.deaths_per_minute.origin_queue IS 'The queue where the letters failed; NULL if unknown.';
+COMMENT ON COLUMN coroner.deaths_per_minute.reason IS 'Why the letters died.';
+COMMENT ON COLUMN coroner.deaths_per_minute.letters IS 'How many died in that minute.';
+
+CREATE VIEW coroner.dlqs AS
+SELECT q.source, q.vhost, q.queue AS dlq,
+       CASE WHEN q.held IS NOT NULL THEN 'held'
+            WHEN r.token IS NOT NULL THEN 'draining'
+            WHEN q.paused THEN 'paused'
+            WHEN q.problem IS NOT NULL THEN 'failing'
+            ELSE 'unattended'
+       END AS status,
+       r.name AS replica,
+       coalesce(q.held, q.problem) AS problem
+FROM coroner.dlq q
+LEFT JOIN coroner.replica r ON r.token = q.holder AND r.expires_at > now();
+
+COMMENT ON VIEW coroner.dlqs IS 'One row per DLQ that Coroner has been told to drain.';
+COMMENT ON COLUMN coroner.dlqs.source IS 'The name of the broker and vhost.';
+COMMENT ON COLUMN coroner.dlqs.vhost IS 'The vhost of the DLQ.';
+COMMENT ON COLUMN coroner.dlqs.dlq IS 'The name of the queue.';
+COMMENT ON COLUMN coroner.dlqs.status IS 'draining, paused (by an operator), held (by Coroner, until resumed), failing (being retried) or unattended (no replica has it).';
+COMMENT ON COLUMN coroner.dlqs.replica IS 'The host and HTTP address of the replica that drains it.';
+COMMENT ON COLUMN coroner.dlqs.problem IS 'Why it is held, or why the last attempt to drain it failed.';

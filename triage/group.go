@@ -1,0 +1,47 @@
+package triage
+
+import (
+	"crypto/sha256"
+
+	"coroner/triage/wire"
+)
+
+// MaxGroups is how many groups one origin and reason may have. Letters that
+// would start a further one share an overflow group.
+const MaxGroups = 1000
+
+// GroupKey is equal for letters that failed the same way.
+type GroupKey struct {
+	Source      string
+	Origin      string
+	Reason      Reason
+	MessageType string
+}
+
+// Fingerprint identifies a group in the store.
+type Fingerprint [16]byte
+
+// Group returns the key of the letter's group.
+func (l *Letter) Group(source string) GroupKey {
+	return GroupKey{Source: source, Origin: l.Origin, Reason: l.Reason, MessageType: l.MessageType}
+}
+
+// Fingerprint identifies the group.
+func (k GroupKey) Fingerprint() Fingerprint {
+	return fingerprint(k.Source, k.Origin, string(k.Reason), k.MessageType)
+}
+
+// Family identifies all the groups of one origin and reason. It is also the
+// fingerprint of their overflow group.
+func (k GroupKey) Family() Fingerprint {
+	return fingerprint(k.Source, k.Origin, string(k.Reason))
+}
+
+func fingerprint(parts ...string) Fingerprint {
+	var encoded []byte
+	for _, part := range parts {
+		encoded = wire.AppendSized(encoded, part)
+	}
+	sum := sha256.Sum256(encoded)
+	return Fingerprint(sum[:16])
+}

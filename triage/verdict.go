@@ -1,0 +1,94 @@
+package triage
+
+import (
+	"cmp"
+	"time"
+
+	"coroner/triage/wire"
+)
+
+// Verdict says why and where a letter died.
+type Verdict struct {
+	Reason      Reason
+	Origin      string // the queue where it failed
+	Exchange    string // the exchange it was published to, if HasExchange
+	HasExchange bool
+	RoutingKey  string    // the key it was published with
+	DiedAt      time.Time // zero if not recorded
+	Repeat      bool      // it died this way more than once, and DiedAt is the first time
+	DeathCount  int64     // the sum over the whole history
+	Looping     bool
+	First, Last Mark
+}
+
+// Mark is the broker's note of a letter's first or last death.
+type Mark struct {
+	Reason string
+	Queue  string
+}
+
+// loopingCount is how often a letter must die one way to count as looping.
+const loopingCount = 10
+
+func classify(dlq, deliveryKey string, headers wire.Table) Verdict {
+	record := readRecord(headers)
+	var v Verdict
+	var latest, previous, oldest death
+	entries := 0
+	for entry := range record.deaths.Elements() {
+		d, ok := readDeath(entry)
+		if !ok {
+			continue
+		}
+		switch entries++; entries {
+		case 1:
+			latest = d
+		case 2:
+			previous = d
+		}
+		oldest = d
+		v.DeathCount += d.count
+		v.Looping = v.Looping || d.queue == dlq || d.count >= loopingCount
+	}
+
+	cause := latest
+	if waitedForRetry(latest, previous) {
+		cause = previous
+	}
+	v.Reason = parseReason(cause.reason)
+	v.Origin = cleanName(cause.queue)
+	v.Exchange, v.HasExchange = cleanName(cause.exchange), cause.hasExchange
+	v.RoutingKey = cleanName(deliveryKey)
+	if cause.hasRoutingKey {
+		v.RoutingKey = cleanName(cause.routingKey)
+	}
+	v.DiedAt, v.Repeat = cause.time, cause.count > 1
+	v.First, v.Last = record.first.or(oldest), record.last.or(latest)
+	return v
+}
+
+// waitedForRetry reports whether the latest death only ended a wait in a retry
+// delay queue, which the letter entered by being rejected from another.
+func waitedForRetry(latest, previous death) bool {
+	return Reason(latest.reason) == Expired && Reason(previous.reason) == Rejected &&
+		previous.queue != "" && previous.queue != latest.queue
+}
+
+// or falls back on the history, since RabbitMQ 3.10 sets no x-last-death
+// headers and 3.x omits x-first-death after a malformed x-death.
+func (m Mark) or(d death) Mark {
+	m = cmp.Or(m, Mark{Reason: d.reason, Queue: d.queue})
+	return Mark{Reason: cleanName(m.Reason), Queue: cleanName(m.Queue)}
+}
+
+// firstRabbitMQ precedes any real death.
+var firstRabbitMQ = time.Date(2007, time.January, 1, 0, 0, 0, 0, time.UTC)
+
+// CountedAt is the time that rates go by: when the letter died, or else when it
+// was received. The broker does not record the time of a repeated death.
+func (v *Verdict) CountedAt(received time.Time) time.Time {
+	if v.Repeat || v.DiedAt.Before(firstRabbitMQ) || v.DiedAt.After(received) {
+		return received
+	}
+	return v.DiedAt
+}
