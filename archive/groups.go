@@ -101,5 +101,5 @@ const insertGroups = `
 		WHERE NOT EXISTS (SELECT FROM coroner.letter_group g WHERE g.fingerprint = wanted.fingerprint)
 	) numbered
 	WHERE ordinal <= $7 + 1
-	ORDER BY family, ordinal
+	ORDER BY numbered.family, ordinal
 	ON CONFLICT DO NOTHING`

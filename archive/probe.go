@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	"coroner/triage"
 )
 
@@ -21,5 +23,13 @@ func (s *Store) probe(ctx context.Context) error {
 	id := -1 - rand.Int64N(1<<62) // no real row has it, and no other probe waits for it
 	letter := triage.Examine(triage.DLQ{}, triage.Message{Body: []byte("probe")})
 	c := change{now: time.Now(), rows: []row{{Letter: letter, sub: &triage.Subscription{}, id: id, groupID: id}}}
-	return c.write(ctx, conn.Conn(), `ROLLBACK`)
+	return c.write(ctx, conn.Conn(), func(b *pgx.Batch) {
+		b.Queue(`
+			INSERT INTO coroner.letter_group (id, fingerprint, family, ordinal, source, reason)
+			VALUES ($1, gen_random_uuid(), gen_random_uuid(), 1, '', 'unknown')`, id)
+		// Draws an id only to get the error, since no rollback gives one back.
+		b.Queue(`SELECT nextval('coroner.letter_id_seq') WHERE NOT has_sequence_privilege('coroner.letter_id_seq', 'USAGE, UPDATE')`)
+		b.Queue(`SET CONSTRAINTS ALL IMMEDIATE`)
+		b.Queue(`ROLLBACK`)
+	})
 }

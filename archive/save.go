@@ -49,7 +49,7 @@ func (s *Store) Save(ctx context.Context, batches []*triage.Batch) ([]triage.Rec
 	for {
 		c, receipts, err := plan(ctx, conn.Conn(), batches)
 		if err == nil && len(c.batches) > 0 {
-			err = c.write(ctx, conn.Conn(), `COMMIT`)
+			err = c.write(ctx, conn.Conn(), func(b *pgx.Batch) { b.Queue(`COMMIT`) })
 		}
 		if errors.Is(err, errRaced) {
 			if _, err = conn.Exec(ctx, `ROLLBACK`); err == nil {
@@ -63,21 +63,13 @@ func (s *Store) Save(ctx context.Context, batches []*triage.Batch) ([]triage.Rec
 	}
 }
 
-// write runs the transaction and ends it with the statement end. The DLQs' rows
-// are locked last, in the same packet as that statement.
-func (c *change) write(ctx context.Context, conn *pgx.Conn, end string) error {
-	var begin pgx.Batch
-	queueBegin(&begin)
-	if err := conn.SendBatch(ctx, &begin).Close(); err != nil {
-		return err
-	}
-	err := c.copyRows(ctx, conn, c.rows)
+// write runs the transaction, which queueEnd must end. The DLQs' rows are locked
+// last, in the same packet as that end.
+func (c *change) write(ctx context.Context, conn *pgx.Conn, queueEnd func(*pgx.Batch)) error {
+	err := c.begin(ctx, conn, c.copyRows)
 	if isRefusedValue(err) {
-		begin = pgx.Batch{}
-		begin.Queue(`ROLLBACK`)
-		queueBegin(&begin)
-		if err = conn.SendBatch(ctx, &begin).Close(); err == nil {
-			err = c.copyAroundRefusals(ctx, conn, c.rows)
+		if _, err = conn.Exec(ctx, `ROLLBACK`); err == nil {
+			err = c.begin(ctx, conn, c.copyAroundRefusals)
 		}
 	}
 	if err != nil {
@@ -88,12 +80,22 @@ func (c *change) write(ctx context.Context, conn *pgx.Conn, end string) error {
 	c.queueCounts(&finish)
 	c.claims.queue(&finish)
 	c.queueFence(&finish)
-	finish.Queue(end)
+	queueEnd(&finish)
 	err = conn.SendBatch(ctx, &finish).Close()
 	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgErr.ColumnName == "last_batch" {
 		return errRaced
 	}
 	return err
+}
+
+// begin starts a transaction and inserts the rows.
+func (c *change) begin(ctx context.Context, conn *pgx.Conn, insert func(context.Context, *pgx.Conn, []row) error) error {
+	var b pgx.Batch
+	queueBegin(&b)
+	if err := conn.SendBatch(ctx, &b).Close(); err != nil {
+		return err
+	}
+	return insert(ctx, conn, c.rows)
 }
 
 // queueFence aborts the transaction, by setting a NOT NULL column to NULL, if

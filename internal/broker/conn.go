@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"sync"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -22,6 +23,7 @@ type Conn struct {
 	connection *amqp.Connection
 	channel    *amqp.Channel
 	abort      func()
+	closeOnce  func() error
 	ended      context.Context
 	consumers  int // how many were started; each needs a tag of its own
 	consumer   string
@@ -71,6 +73,7 @@ func dial(ctx context.Context, e Endpoint, name string, receiver Receiver) (*Con
 		c.abort()
 		return nil, err
 	}
+	c.closeOnce = sync.OnceValue(c.close)
 	c.watch()
 	return c, nil
 }
@@ -132,12 +135,12 @@ func (c *Conn) Done() <-chan struct{} { return c.ended.Done() }
 // Err says why Done is closed, or is nil.
 func (c *Conn) Err() error { return context.Cause(c.ended) }
 
-// Abort drops the connection, which ends every call in progress.
-func (c *Conn) Abort() { c.abort() }
-
 // Close closes the channel and then the connection, so that the broker acts on
 // an ack sent just before. It returns nil only if the broker confirmed that.
-func (c *Conn) Close() error {
+// It ends any call in progress, and may itself be called more than once.
+func (c *Conn) Close() error { return c.closeOnce() }
+
+func (c *Conn) close() error {
 	defer c.abort()
 	defer time.AfterFunc(closeTimeout, c.abort).Stop()
 	err := c.Err()

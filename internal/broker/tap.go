@@ -18,8 +18,8 @@ type Receiver interface {
 	// Reserve is called with a message's size before its body is read. While it
 	// blocks, nothing is read. ctx ends when the connection is closed.
 	Reserve(ctx context.Context, size int) error
-	// Receive is called once the message is whole. Tags run from 1 without gaps.
-	Receive(tag uint64, message triage.Message)
+	// Receive is called once the message is whole. The nth message has delivery tag n.
+	Receive(message triage.Message)
 }
 
 const (
@@ -192,7 +192,7 @@ func (t *tap) readBody(size int64) error {
 func (t *tap) finishIfWhole() {
 	if t.filled == len(t.message.Body) {
 		t.lastTag++
-		t.receiver.Receive(t.lastTag, t.message)
+		t.receiver.Receive(t.message)
 		t.message, t.expect = triage.Message{}, 0
 	}
 }

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"coroner/archive"
+	"coroner/internal/config"
+	"coroner/internal/ops"
+	"coroner/triage"
+)
+
+func showDryRun(cmd *cobra.Command, env config.Env) error {
+	source, err := env.Source()
+	if err != nil {
+		return err
+	}
+	known, err := knownDLQs(cmd.Context(), env)
+	if errors.As(err, new(failure)) {
+		fmt.Fprintln(cmd.ErrOrStderr(), "coroner: pauses and holds are not shown:", err)
+	} else if err != nil {
+		return err
+	}
+	findings, err := ops.Survey(cmd.Context(), source, known)
+	if err != nil {
+		return failed(err)
+	}
+	return failed(printFindings(cmd.OutOrStdout(), findings))
+}
+
+// knownDLQs returns none where there is no database yet.
+func knownDLQs(ctx context.Context, env config.Env) (known []triage.DLQStatus, err error) {
+	if env.DatabaseURL == "" {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
+	defer cancel()
+	err = withStore(env, func(store *archive.Store) error {
+		version, err := store.CheckSchema(ctx)
+		if version == 0 && errors.Is(err, archive.ErrSchemaBehind) {
+			return nil
+		}
+		if err == nil {
+			known, err = store.DLQs(ctx)
+		}
+		return err
+	})
+	return known, err
+}
+
+func printFindings(out io.Writer, findings []ops.Finding) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "SOURCE\tQUEUE\tTYPE\tDEPTH\tCONSUMERS\tSERVE WOULD")
+	for _, f := range findings {
+		kind, depth, consumers := "-", "-", "-"
+		if f.Type != "" {
+			kind = f.Type
+		}
+		if f.Depth != nil {
+			depth, consumers = strconv.Itoa(f.Depth.Ready), strconv.Itoa(f.Depth.Consumers)
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", f.Status.Source, f.Status.Queue, kind, depth, consumers, intent(f))
+	}
+	fmt.Fprintln(table, "\nDry run: nothing was taken.")
+	return table.Flush()
+}
+
+func intent(f ops.Finding) string {
+	switch {
+	case f.Refusal != nil:
+		return "leave it and retry: " + f.Refusal.Error()
+	case f.Status.Held != "":
+		return "leave it: held, because " + f.Status.Held
+	case f.Status.Paused:
+		return "leave it: paused"
+	case f.Status.Holder.Name != "":
+		return "stand by: replica " + f.Status.Holder.Name + " drains it"
+	case f.Depth.Consumers > 0:
+		return "drain it, competing with its other consumers"
+	default:
+		return "drain it"
+	}
+}

@@ -1,0 +1,77 @@
+// Coroner drains RabbitMQ's dead-letter queues into PostgreSQL.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"coroner/archive"
+	"coroner/internal/config"
+)
+
+const (
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+// failure is an error met after the command line and the settings were accepted.
+type failure struct{ error }
+
+func failed(err error) error {
+	if err == nil {
+		return nil
+	}
+	return failure{err}
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	err := newRoot(config.Read()).ExecuteContext(ctx)
+	if err == nil {
+		return
+	}
+	for line := range strings.Lines(strings.TrimSpace(err.Error())) {
+		fmt.Fprintln(os.Stderr, "coroner:", strings.TrimSpace(line))
+	}
+	if errors.As(err, new(failure)) {
+		os.Exit(exitFailed)
+	}
+	os.Exit(exitUsage)
+}
+
+func newRoot(env config.Env) *cobra.Command {
+	root := &cobra.Command{
+		Use:           "coroner",
+		Short:         "Drain RabbitMQ's dead-letter queues into PostgreSQL",
+		Version:       version,
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+	})
+	root.AddCommand(newServe(env), newMigrate(env), newPause(env), newResume(env), newVersion())
+	return root
+}
+
+// withStore runs a command's work against the configured database.
+func withStore(env config.Env, work func(*archive.Store) error) error {
+	database, err := env.Database()
+	if err != nil {
+		return err
+	}
+	store, err := archive.Open(database)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	return failed(work(store))
+}

@@ -1,0 +1,64 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+
+	"github.com/spf13/cobra"
+
+	"coroner/archive"
+	"coroner/internal/config"
+	"coroner/internal/daemon"
+)
+
+func newServe(env config.Env) *cobra.Command {
+	var dryRun, noMigrate bool
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Drain the DLQs until stopped",
+		Long: `Drain the DLQs until stopped. Each message is acknowledged only after it is committed.
+
+Settings:
+  CORONER_AMQP_URL        amqp://user:password@host:5672/vhost, or amqps://
+  CORONER_DATABASE_URL    postgres://user:password@host:5432/database
+  CORONER_QUEUES          the DLQs, separated by commas
+  CORONER_DELIVERY_LIMIT  the lowest delivery limit of those DLQs (default 20)
+  CORONER_HTTP_ADDR       for /healthz, /readyz and /metrics (default 127.0.0.1:8470)
+  CORONER_LOG_LEVEL       debug, info, warn or error (default info)
+  CORONER_LOG_FORMAT      text or json (default text)`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if dryRun {
+				return showDryRun(cmd, env)
+			}
+			return serve(cmd.Context(), env, !noMigrate)
+		},
+	}
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "show which queues would be drained, and take nothing")
+	cmd.Flags().BoolVar(&noMigrate, "no-migrate", false, "refuse a database that needs migrating instead of migrating it")
+	return cmd
+}
+
+func serve(ctx context.Context, env config.Env, migrate bool) error {
+	source, sourceErr := env.Source()
+	_, databaseErr := env.Database()
+	address, addressErr := env.Address()
+	log, logErr := env.Logger()
+	if err := errors.Join(sourceErr, databaseErr, addressErr, logErr); err != nil {
+		return err
+	}
+	for _, name := range config.UnknownVariables() {
+		log.Warn("ignoring an unknown variable; `coroner serve --help` lists the known ones", "name", name)
+	}
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return fmt.Errorf("CORONER_HTTP_ADDR cannot be used: %w; set it to a free address, one for each replica on this host", err)
+	}
+	return withStore(env, func(store *archive.Store) error {
+		return daemon.Run(ctx, daemon.Options{
+			Source: source, Store: store, Listener: listener, Log: log, Migrate: migrate, Version: version,
+		})
+	})
+}

@@ -1,0 +1,54 @@
+package consumer
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Status is what this replica is doing about a DLQ.
+type Status string
+
+// The statuses. The last three are retried.
+const (
+	Starting    Status = "starting"
+	Draining    Status = "draining"
+	Standby     Status = "standby" // another replica has the lease
+	Paused      Status = "paused"
+	Held        Status = "held"
+	Failing     Status = "failing"     // something is wrong with this queue or its connection
+	Unreachable Status = "unreachable" // the broker cannot be reached
+	Stalled     Status = "stalled"     // the database cannot be written
+)
+
+var statuses = []Status{Starting, Draining, Standby, Paused, Held, Failing, Unreachable, Stalled}
+
+// Health is the status of one DLQ.
+type Health struct {
+	Source  string `json:"source"`
+	DLQ     string `json:"dlq"`
+	Status  Status `json:"status"`
+	Problem string `json:"problem,omitempty"`
+}
+
+// Health returns every DLQ's status, and an error unless the replica is ready:
+// it has tried each DLQ, can write to the database and can reach the broker.
+// A problem with a queue does not make it unready.
+func (s *Service) Health() ([]Health, error) {
+	all := make([]Health, len(s.source.Queues))
+	example := map[Status]*Health{}
+	for i, queue := range s.source.Queues {
+		all[i] = s.drainers[s.source.DLQ(queue)].reporter.current()
+		example[all[i].Status] = &all[i]
+	}
+	switch err := s.leases.Err(); {
+	case err != nil:
+		return all, err
+	case example[Stalled] != nil:
+		return all, errors.New(example[Stalled].Problem)
+	case example[Unreachable] != nil && example[Draining] == nil:
+		return all, errors.New(example[Unreachable].Problem)
+	case example[Starting] != nil:
+		return all, fmt.Errorf("DLQ %q has not been tried yet", example[Starting].DLQ)
+	}
+	return all, nil
+}

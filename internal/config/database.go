@@ -1,0 +1,39 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+const databaseExample = "postgres://user:password@host:5432/database"
+
+// Database returns how to connect to PostgreSQL.
+func (e Env) Database() (*pgxpool.Config, error) {
+	raw := string(e.DatabaseURL)
+	if raw == "" {
+		return nil, errors.New("CORONER_DATABASE_URL is not set; set it to PostgreSQL 14 or later, as " + databaseExample)
+	}
+	if scheme, rest, isURL := strings.Cut(raw, "://"); isURL && !strings.Contains(scheme, "=") {
+		if scheme != "postgres" && scheme != "postgresql" {
+			return nil, errors.New("CORONER_DATABASE_URL does not start with postgres://; write it as " + databaseExample)
+		}
+		// Otherwise part of the password would become a host or database name, and appear in errors.
+		if at := strings.LastIndex(rest, "@"); at >= 0 && strings.ContainsAny(rest[:at], "@/?#") {
+			return nil, errors.New("CORONER_DATABASE_URL is ambiguous; in a user name, password or parameter write " +
+				"@ as %40, / as %2F, ? as %3F and # as %23")
+		}
+	}
+	config, err := pgxpool.ParseConfig(raw)
+	if unreadable, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, fmt.Errorf("CORONER_DATABASE_URL names a file that cannot be read: %w", unreadable)
+	}
+	if err != nil { // its text can hold the password
+		return nil, errors.New("CORONER_DATABASE_URL cannot be parsed; write it as " + databaseExample + "?sslmode=require, " +
+			"with any space or % in the password percent-encoded, and check the port and each parameter")
+	}
+	return config, nil
+}
