@@ -71,6 +71,9 @@ func (s software) unpackDebian(ctx context.Context, root, scratch string) error 
 			return err
 		}
 	}
+	if s.afterUnpack != nil {
+		return s.afterUnpack(root)
+	}
 	return nil
 }
 

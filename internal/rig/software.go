@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -25,8 +26,9 @@ var rabbitMQ = software{
 	inConda: func(prefix string) programs {
 		return programs{bin: filepath.Join(prefix, "lib/rabbitmq/sbin"), path: []string{filepath.Join(prefix, "bin")}}
 	},
-	inDebian:   unpackedRabbitMQ,
-	onThisHost: installedRabbitMQ,
+	inDebian:    unpackedRabbitMQ,
+	afterUnpack: relocateErlang,
+	onThisHost:  installedRabbitMQ,
 }
 
 var postgreSQL = software{
@@ -69,6 +71,21 @@ func unpackedRabbitMQ(root string) (programs, error) {
 		path: []string{filepath.Join(erlang, "bin"), erts},
 		env:  []string{"ERL_ROOTDIR=" + erlang, "RABBITMQ_PLUGINS_DIR=" + filepath.Join(filepath.Dir(bin), "plugins")},
 	}, errors.Join(binErr, ertsErr)
+}
+
+// relocateErlang makes Debian's erl scripts obey ERL_ROOTDIR, as upstream's do.
+func relocateErlang(root string) error {
+	for _, path := range slices.Concat(glob(root, "usr/lib/erlang/bin/erl"), glob(root, "usr/lib/erlang/erts-*/bin/erl")) {
+		script, err := os.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		script = bytes.ReplaceAll(script, []byte("ROOTDIR=/usr/lib/erlang"), []byte(`ROOTDIR="$ERL_ROOTDIR"`))
+		if err := os.WriteFile(path, script, 0o755); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 var postgresVersion = regexp.MustCompile(`\d+(\.\d+)*`)

@@ -20,12 +20,13 @@ type software struct {
 	packageName    string // the same in conda-forge and Debian
 	brewName       string
 	debianParts    []string // name prefixes of the Debian packages that must share one tree
+	composeName    string
 	composeEnv     []string // the settings that name the compose file's server
 
 	inConda     func(prefix string) programs
 	inDebian    func(root string) (programs, error)
+	afterUnpack func(root string) error // optional; mends Debian's files for their new place
 	onThisHost  func(version string) (programs, error)
-	composeName string
 }
 
 // programs is where a server's executables are, and what they need to run.

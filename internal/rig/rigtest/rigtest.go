@@ -8,14 +8,13 @@ package rigtest
 
 import (
 	"context"
+	"coroner/internal/rig"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"sync"
 	"testing"
-
-	"coroner/internal/rig"
 )
 
 var (
