@@ -1,0 +1,123 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+	"golang.org/x/sync/errgroup"
+
+	"coroner/internal/harness"
+	"coroner/triage"
+)
+
+func rateMeasurements(rounds int) []measurement {
+	// RabbitMQ 4 flags all of these as redelivered, so each is looked up before it is stored.
+	rejected := uniform(harness.Quorum, 1, 100_000, 1<<10)
+	rejected.reason = triage.Rejected
+
+	rate := func(name string, b backlog) measurement {
+		return measurement{name, func(ctx context.Context, servers harness.Servers) (string, error) {
+			return compareRates(ctx, servers, b, rounds)
+		}}
+	}
+	return []measurement{
+		rate("1 KiB classic", uniform(harness.Classic, 1, 100_000, 1<<10)),
+		rate("1 KiB quorum", uniform(harness.Quorum, 1, 100_000, 1<<10)),
+		rate("1 KiB rejected, quorum", rejected),
+		rate("100 B classic", uniform(harness.Classic, 1, 100_000, 100)),
+		rate("100 B quorum", uniform(harness.Quorum, 1, 100_000, 100)),
+		rate("64 KiB classic", uniform(harness.Classic, 1, 10_000, 64<<10)),
+		rate("64 KiB quorum", uniform(harness.Quorum, 1, 10_000, 64<<10)),
+		rate("200 DLQs classic", uniform(harness.Classic, 200, 500, 1<<10)),
+		rate("200 DLQs quorum", uniform(harness.Quorum, 200, 500, 1<<10)),
+	}
+}
+
+// compareRates gives each consumer its own copy of the backlog, and swaps who goes first each round.
+func compareRates(ctx context.Context, servers harness.Servers, b backlog, rounds int) (string, error) {
+	var discarded, stored, ratios, cpu []float64
+	rate := func(since time.Time) float64 { return float64(b.total()) / time.Since(since).Seconds() }
+	consumers := []func(*harness.Site) error{
+		func(site *harness.Site) error {
+			started := time.Now()
+			return discardAll(site.Settings, b.perDLQ(), func() { discarded = append(discarded, rate(started)) })
+		},
+		func(site *harness.Site) error {
+			started := time.Now()
+			coroner, err := drain(ctx, site, b.total())
+			if err != nil {
+				return err
+			}
+			stored = append(stored, rate(started))
+			if err := finish(ctx, site, coroner, b.total()); err != nil {
+				return err
+			}
+			cpu = append(cpu, float64(coroner.CPU().Microseconds())/float64(b.total()))
+			return nil
+		},
+	}
+	for round := range rounds {
+		for _, consumer := range consumers {
+			if err := b.with(ctx, servers, consumer); err != nil {
+				return "", err
+			}
+		}
+		slices.Reverse(consumers)
+		ratios = append(ratios, stored[round]/discarded[round])
+	}
+	return fmt.Sprintf("discard %7.0f/s  coroner %7.0f/s  ratio %.2f (rounds %.2f to %.2f)  %5.1f µs of coroner CPU a letter",
+		median(discarded), median(stored), median(stored)/median(discarded), slices.Min(ratios), slices.Max(ratios), median(cpu)), nil
+}
+
+// discardAll is the yardstick: for each DLQ, a plain client that stores nothing.
+// It calls done when the last ack is sent, before it closes the connections.
+func discardAll(settings harness.Settings, each int, done func()) error {
+	connections := make([]*amqp.Connection, len(settings.Queues))
+	var consumers errgroup.Group
+	for i, queue := range settings.Queues {
+		consumers.Go(func() (err error) {
+			if connections[i], err = amqp.Dial(settings.AMQPURL); err != nil {
+				return err
+			}
+			return discard(connections[i], queue, each)
+		})
+	}
+	if err := consumers.Wait(); err != nil {
+		return err
+	}
+	done()
+	for _, connection := range connections {
+		consumers.Go(connection.Close)
+	}
+	return consumers.Wait()
+}
+
+func discard(connection *amqp.Connection, queue string, n int) error {
+	const prefetch, ackEvery = 2000, 500
+	channel, err := connection.Channel()
+	if err != nil {
+		return err
+	}
+	if err := channel.Qos(prefetch, 0, false); err != nil {
+		return err
+	}
+	deliveries, err := channel.Consume(queue, "", false, false, false, false, nil)
+	if err != nil {
+		return err
+	}
+	for delivery := range deliveries {
+		if delivery.DeliveryTag == uint64(n) {
+			return delivery.Ack(true)
+		}
+		if delivery.DeliveryTag%ackEvery == 0 {
+			if err := delivery.Ack(true); err != nil {
+				return err
+			}
+		}
+	}
+	return errors.New("the discard consumer lost its connection")
+}
