@@ -151,6 +151,7 @@ func (b *Broker) API(ctx context.Context, method, path string, body, reply any) 
 }
 
 // Kill ends the broker with SIGKILL and returns once it has gone. Its data stays.
+// RabbitMQ may not recover a quorum queue that was declared in the last second or so.
 func (b *Broker) Kill() error {
 	return b.life.kill()
 }

@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // software says how each source provides one of the two servers.
@@ -113,6 +115,9 @@ func (s software) fromConda(ctx context.Context, version string) (programs, erro
 			"--override-channels", "--channel", "conda-forge", s.packageName+"="+version)
 		// Keep its package cache and lock files out of the home directory.
 		cmd.Env = append(os.Environ(), "CONDA_PKGS_DIRS="+filepath.Join(scratch, "pkgs"), "XDG_CACHE_HOME="+scratch)
+		if unix.Access(os.Getenv("HOME"), unix.W_OK) != nil {
+			cmd.Env = append(cmd.Env, "HOME="+scratch) // it aborts on a home that it cannot use
+		}
 		return run(ctx, "micromamba", cmd)
 	})
 	return s.inConda(prefix), err
