@@ -28,6 +28,9 @@ linters:
 formatters:
   enable:
     - gofumpt
+  settings:
+    gofumpt:
+      module-path: coroner
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

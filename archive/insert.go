@@ -2,12 +2,11 @@ package archive
 
 import (
 	"context"
+	"coroner/triage"
 	"fmt"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
-
-	"coroner/triage"
 )
 
 const copyLetters = `

@@ -2,10 +2,9 @@ package archive
 
 import (
 	"context"
+	"coroner/triage"
 
 	"github.com/jackc/pgx/v5"
-
-	"coroner/triage"
 )
 
 // position is how far a DLQ has got.

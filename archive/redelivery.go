@@ -1,9 +1,9 @@
 package archive
 
 import (
-	"github.com/jackc/pgx/v5"
-
 	"coroner/triage"
+
+	"github.com/jackc/pgx/v5"
 )
 
 // earlierLetter is a stored letter that a redelivery may be.

@@ -2,9 +2,8 @@ package consumer
 
 import (
 	"context"
-	"time"
-
 	"coroner/triage"
+	"time"
 )
 
 const (

@@ -2,14 +2,13 @@ package consumer
 
 import (
 	"context"
+	"coroner/triage"
 	"errors"
 	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/semaphore"
-
-	"coroner/triage"
 )
 
 const (

@@ -2,6 +2,9 @@ package consumer
 
 import (
 	"context"
+	"coroner/internal/broker"
+	"coroner/internal/outage"
+	"coroner/triage"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -9,10 +12,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/semaphore"
-
-	"coroner/internal/broker"
-	"coroner/internal/outage"
-	"coroner/triage"
 )
 
 // Store is where letters and leases are kept. archive.Store documents each method.

@@ -54,8 +54,8 @@ COMMENT ON COLUMN coroner.dead_letters.death_count IS 'The sum of the counts in 
 COMMENT ON COLUMN coroner.dead_letters.looping IS 'Its history holds the DLQ itself, or an entry with a count of ten or more.';
 COMMENT ON COLUMN coroner.dead_letters.first_reason IS 'x-first-death-reason, or else that of the oldest entry of deaths.';
 COMMENT ON COLUMN coroner.dead_letters.first_queue IS 'x-first-death-queue, or else that of the oldest entry of deaths.';
-COMMENT ON COLUMN coroner.dead_letters.last_reason IS 'x-last-death-reason, or else that of the latest entry of deaths.';
-COMMENT ON COLUMN coroner.dead_letters.last_queue IS 'x-last-death-queue, or else that of the latest entry of deaths.';
+COMMENT ON COLUMN coroner.dead_letters.last_reason IS 'The reason in the latest entry of deaths, or else x-last-death-reason.';
+COMMENT ON COLUMN coroner.dead_letters.last_queue IS 'The queue in the latest entry of deaths, or else x-last-death-queue.';
 COMMENT ON COLUMN coroner.dead_letters.deaths IS 'The entries of x-death, latest first. Always an array of objects.';
 COMMENT ON COLUMN coroner.dead_letters.message_id IS 'The message_id property.';
 COMMENT ON COLUMN coroner.dead_letters.correlation_id IS 'The correlation_id property.';

@@ -1,11 +1,10 @@
 package triage
 
 import (
+	"coroner/triage/wire"
 	"crypto/sha256"
 	"encoding/binary"
 	"time"
-
-	"coroner/triage/wire"
 )
 
 // Digest is equal for two deliveries of one message from one DLQ.

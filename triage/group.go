@@ -1,9 +1,8 @@
 package triage
 
 import (
-	"crypto/sha256"
-
 	"coroner/triage/wire"
+	"crypto/sha256"
 )
 
 // MaxGroups is how many groups one origin and reason may have. Letters that

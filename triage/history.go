@@ -1,11 +1,10 @@
 package triage
 
 import (
+	"coroner/triage/wire"
 	"math"
 	"strconv"
 	"time"
-
-	"coroner/triage/wire"
 )
 
 // Reason is why a letter died.
@@ -35,8 +34,7 @@ func parseReason(s string) Reason {
 // death is one entry of x-death. Any client can write that header, so a field
 // may be missing or have any type.
 type death struct {
-	reason        string
-	queue         string
+	Mark
 	exchange      string
 	hasExchange   bool // "" is the default exchange
 	routingKey    string
@@ -78,9 +76,9 @@ func readDeath(entry wire.Value) (death, bool) {
 	for name, value := range table.Fields() {
 		switch name {
 		case "reason":
-			d.reason, _ = value.Text()
+			d.Reason, _ = value.Text()
 		case "queue":
-			d.queue, _ = value.Text()
+			d.Queue, _ = value.Text()
 		case "exchange":
 			d.exchange, d.hasExchange = value.Text()
 		case "routing-keys":
@@ -94,10 +92,10 @@ func readDeath(entry wire.Value) (death, bool) {
 			d.count = readCount(value)
 		}
 	}
-	if d.count == 0 && d.reason != "" {
+	if d.count == 0 && d.Reason != "" {
 		d.count = 1
 	}
-	return d, d.reason != "" || d.queue != ""
+	return d, d.Mark != Mark{}
 }
 
 // readNumber also takes the floats and strings that a client leaves behind

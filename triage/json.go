@@ -1,12 +1,11 @@
 package triage
 
 import (
+	"coroner/triage/wire"
 	"encoding/base64"
 	"math"
 	"strconv"
 	"time"
-
-	"coroner/triage/wire"
 )
 
 // Limits on the JSON copy of the headers. The stored frame has none.

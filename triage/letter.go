@@ -4,9 +4,8 @@ package triage
 
 import (
 	"bytes"
-	"unicode/utf8"
-
 	"coroner/triage/wire"
+	"unicode/utf8"
 )
 
 // Message is one delivery from a DLQ, byte for byte.

@@ -2,9 +2,8 @@ package triage
 
 import (
 	"cmp"
-	"time"
-
 	"coroner/triage/wire"
+	"time"
 )
 
 // Verdict says why and where a letter died.
@@ -48,36 +47,37 @@ func classify(dlq, deliveryKey string, headers wire.Table) Verdict {
 		}
 		oldest = d
 		v.DeathCount += d.count
-		v.Looping = v.Looping || d.queue == dlq || d.count >= loopingCount
+		v.Looping = v.Looping || d.Queue == dlq || d.count >= loopingCount
 	}
 
 	cause := latest
 	if waitedForRetry(latest, previous) {
 		cause = previous
 	}
-	v.Reason = parseReason(cause.reason)
-	v.Origin = cleanName(cause.queue)
+	v.Reason = parseReason(cause.Reason)
+	v.Origin = cleanName(cause.Queue)
 	v.Exchange, v.HasExchange = cleanName(cause.exchange), cause.hasExchange
 	v.RoutingKey = cleanName(deliveryKey)
 	if cause.hasRoutingKey {
 		v.RoutingKey = cleanName(cause.routingKey)
 	}
 	v.DiedAt, v.Repeat = cause.time, cause.count > 1
-	v.First, v.Last = record.first.or(oldest), record.last.or(latest)
+	// The history is reordered by repeats, so only the header knows the first death.
+	// But RabbitMQ 3.10 does not maintain x-last-death, and passes on a stale one.
+	v.First, v.Last = record.first.or(oldest.Mark), latest.or(record.last)
 	return v
 }
 
 // waitedForRetry reports whether the latest death only ended a wait in a retry
 // delay queue, which the letter entered by being rejected from another.
 func waitedForRetry(latest, previous death) bool {
-	return Reason(latest.reason) == Expired && Reason(previous.reason) == Rejected &&
-		previous.queue != "" && previous.queue != latest.queue
+	return Reason(latest.Reason) == Expired && Reason(previous.Reason) == Rejected &&
+		previous.Queue != "" && previous.Queue != latest.Queue
 }
 
-// or falls back on the history, since RabbitMQ 3.10 sets no x-last-death
-// headers and 3.x omits x-first-death after a malformed x-death.
-func (m Mark) or(d death) Mark {
-	m = cmp.Or(m, Mark{Reason: d.reason, Queue: d.queue})
+// or returns a clean copy of m, or of fallback if m is blank.
+func (m Mark) or(fallback Mark) Mark {
+	m = cmp.Or(m, fallback)
 	return Mark{Reason: cleanName(m.Reason), Queue: cleanName(m.Queue)}
 }
 

@@ -3,6 +3,8 @@ package main
 
 import (
 	"context"
+	"coroner/archive"
+	"coroner/internal/config"
 	"errors"
 	"fmt"
 	"os"
@@ -11,9 +13,6 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-
-	"coroner/archive"
-	"coroner/internal/config"
 )
 
 const (

@@ -2,13 +2,12 @@ package main
 
 import (
 	"context"
-	"fmt"
-
-	"github.com/spf13/cobra"
-
 	"coroner/archive"
 	"coroner/internal/config"
 	"coroner/internal/ops"
+	"fmt"
+
+	"github.com/spf13/cobra"
 )
 
 func newResume(env config.Env) *cobra.Command {

@@ -2,12 +2,11 @@ package main
 
 import (
 	"context"
+	"coroner/internal/harness"
+	"coroner/triage"
 	"errors"
 	"fmt"
 	"time"
-
-	"coroner/internal/harness"
-	"coroner/triage"
 )
 
 // load is a run of equal dead letters.

@@ -2,12 +2,11 @@ package main
 
 import (
 	"context"
+	"coroner/internal/harness"
 	"fmt"
 	"os"
 	"strings"
 	"time"
-
-	"coroner/internal/harness"
 )
 
 func footprintMeasurements() []measurement {

@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"coroner/internal/harness"
 	"flag"
 	"fmt"
 	"os"
@@ -11,8 +12,6 @@ import (
 	"runtime"
 	"slices"
 	"syscall"
-
-	"coroner/internal/harness"
 )
 
 // measurement prints one line of results.

@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"coroner/internal/harness"
+	"coroner/triage"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,9 +11,6 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"golang.org/x/sync/errgroup"
-
-	"coroner/internal/harness"
-	"coroner/triage"
 )
 
 func rateMeasurements(rounds int) []measurement {

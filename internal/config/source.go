@@ -2,6 +2,8 @@ package config
 
 import (
 	"cmp"
+	"coroner/consumer"
+	"coroner/internal/broker"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,9 +11,6 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
-
-	"coroner/consumer"
-	"coroner/internal/broker"
 )
 
 const (

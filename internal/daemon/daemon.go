@@ -3,6 +3,11 @@ package daemon
 
 import (
 	"context"
+	"coroner/archive"
+	"coroner/consumer"
+	"coroner/internal/outage"
+	"coroner/internal/web"
+	"coroner/triage"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -15,12 +20,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/sync/errgroup"
-
-	"coroner/archive"
-	"coroner/consumer"
-	"coroner/internal/outage"
-	"coroner/internal/web"
-	"coroner/triage"
 )
 
 // Options is all that a daemon needs.

@@ -2,12 +2,11 @@ package daemon
 
 import (
 	"context"
+	"coroner/archive"
+	"coroner/internal/outage"
 	"errors"
 	"log/slog"
 	"time"
-
-	"coroner/archive"
-	"coroner/internal/outage"
 )
 
 const (

@@ -4,6 +4,8 @@ package main
 
 import (
 	"context"
+	"coroner/internal/harness"
+	"coroner/triage"
 	"errors"
 	"fmt"
 	"os"
@@ -13,9 +15,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	amqp "github.com/rabbitmq/amqp091-go"
-
-	"coroner/internal/harness"
-	"coroner/triage"
 )
 
 const triageQuery = `select reason, origin_queue, count(*) from coroner.dead_letters group by 1, 2 order by 3 desc;`
@@ -44,9 +43,8 @@ func main() {
 		defer func() { err = errors.Join(err, site.Close()) }()
 		return run(ctx, servers, site)
 	})
-	interrupted := ctx.Err() != nil
 	stop()
-	if err != nil && !(interrupted && errors.Is(err, context.Canceled)) {
+	if err != nil && !errors.Is(err, context.Canceled) {
 		fmt.Fprintln(os.Stderr, "demo:", err)
 		os.Exit(1)
 	}

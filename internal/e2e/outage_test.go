@@ -1,15 +1,14 @@
 package e2e
 
 import (
-	"testing"
-
-	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
-
 	"coroner/consumer"
 	"coroner/internal/harness"
 	"coroner/internal/rig"
 	"coroner/internal/rig/rigtest"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
 
 const outageBacklog = 10_000
@@ -50,26 +49,41 @@ func TestPostgresKilledMidBatch(t *testing.T) {
 func TestBrokerKilledMidBatch(t *testing.T) {
 	t.Parallel()
 	broker := rigtest.OwnBroker(t)
-	for _, kind := range []harness.QueueType{harness.Classic, harness.Quorum} {
-		t.Run(string(kind), func(t *testing.T) {
-			s := newSiteOn(t, broker, rigtest.Postgres(t)).withDLQ(kind)
-			// Published directly, because only a confirm shows that a message is on the broker's disk.
-			s.must(s.Client.Send(t.Context(), dlq, outageBacklog, harness.Orders("m", 200)))
-			proxy := s.proxyBroker()
-			delivering := proxy.FreezeAt(rig.ToClient, midBatch)
-			p := s.serve()
-			s.awaitClosed("the batch", delivering)
-			s.must(broker.Kill())
-			proxy.Cut()
-
-			s.awaitStatus(p, dlq, consumer.Unreachable)
-			assert.False(t, p.Readiness().Ready)
-			s.must(broker.Restart(t.Context()))
+	sites := []*site{
+		newSiteOn(t, broker, rigtest.Postgres(t)).withDLQ(harness.Classic),
+		newSiteOn(t, broker, rigtest.Postgres(t)).withDLQ(harness.Quorum),
+	}
+	restart := func() {
+		require.NoError(t, broker.Restart(t.Context()))
+		for _, s := range sites {
 			var err error
 			s.Client, err = harness.Dial(s.Vhost.URL)
 			s.must(err)
-			s.recovers(p)
-		})
+		}
+	}
+	restart() // a quorum queue does not survive a kill in its first second
+
+	var proxies []*rig.Proxy
+	for _, s := range sites {
+		// Published directly, because only a confirm shows that a message is on the broker's disk.
+		s.must(s.Client.Send(t.Context(), dlq, outageBacklog, harness.Orders("m", 200)))
+		proxies = append(proxies, s.proxyBroker())
+	}
+	var processes []*harness.Process
+	for i, s := range sites {
+		delivering := proxies[i].FreezeAt(rig.ToClient, midBatch)
+		processes = append(processes, s.serve())
+		s.awaitClosed("the batch", delivering)
+	}
+	require.NoError(t, broker.Kill())
+	for i, s := range sites {
+		proxies[i].Cut()
+		s.awaitStatus(processes[i], dlq, consumer.Unreachable)
+		assert.False(t, processes[i].Readiness().Ready)
+	}
+	restart()
+	for i, s := range sites {
+		s.recovers(processes[i])
 	}
 }
 

@@ -2,6 +2,11 @@ package e2e
 
 import (
 	"context"
+	"coroner/consumer"
+	"coroner/internal/harness"
+	"coroner/internal/rig"
+	"coroner/internal/rig/rigtest"
+	"coroner/triage"
 	"errors"
 	"fmt"
 	"net/url"
@@ -13,12 +18,6 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"coroner/consumer"
-	"coroner/internal/harness"
-	"coroner/internal/rig"
-	"coroner/internal/rig/rigtest"
-	"coroner/triage"
 )
 
 var (

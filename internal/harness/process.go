@@ -5,6 +5,8 @@ package harness
 import (
 	"bytes"
 	"context"
+	"coroner/internal/rig"
+	"coroner/internal/web"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -18,9 +20,6 @@ import (
 	"sync"
 	"syscall"
 	"time"
-
-	"coroner/internal/rig"
-	"coroner/internal/web"
 )
 
 // Binary is the path of a built coroner.

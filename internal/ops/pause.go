@@ -3,13 +3,12 @@ package ops
 
 import (
 	"context"
+	"coroner/archive"
+	"coroner/triage"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
-
-	"coroner/archive"
-	"coroner/triage"
 )
 
 // Target names a DLQ as an operator does. Source may be empty if only one source has the queue.
@@ -72,12 +71,12 @@ func (t Target) apply(ctx context.Context, store *archive.Store, change func(con
 // Pause stops every replica draining a DLQ, also across restarts. It returns
 // once none has the lease, so that no further message will be taken.
 func Pause(ctx context.Context, store *archive.Store, t Target) error {
-	found, err := t.apply(ctx, store, store.Pause)
-	if err != nil {
+	if _, err := t.apply(ctx, store, store.Pause); err != nil {
 		return err
 	}
 	for {
-		if found, err = t.find(ctx, store); err != nil {
+		found, err := t.find(ctx, store)
+		if err != nil {
 			return fmt.Errorf("the pause is recorded, but a replica may still be finishing its batch: %w", err)
 		}
 		if !slices.ContainsFunc(found, func(d triage.DLQStatus) bool { return d.Paused && d.Holder.Token != "" }) {

@@ -2,14 +2,13 @@ package ops
 
 import (
 	"context"
+	"coroner/consumer"
+	"coroner/internal/broker"
+	"coroner/triage"
 	"errors"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
-
-	"coroner/consumer"
-	"coroner/internal/broker"
-	"coroner/triage"
 )
 
 // Finding is what `serve` would meet at one DLQ.

@@ -2,6 +2,7 @@
 package web
 
 import (
+	"coroner/consumer"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -9,8 +10,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-
-	"coroner/consumer"
 )
 
 // HealthFunc returns each DLQ's status, and an error unless the replica is ready.

@@ -1,0 +1,46 @@
+VERSION ?=
+LINT_VERSION := v2.15.0
+LINT := bin/golangci-lint-$(LINT_VERSION)
+BROKER_VERSIONS := 4.2.5 3.13.7 3.10.8
+FUZZ_TIME ?= 30s
+
+# The race detector needs a C compiler. CI insists on it with RACE=-race.
+RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+# Property tests draw the same cases on every run unless given another seed.
+export RAPID_SEED ?= 1
+GO_TEST := go test $(RACE) -count=1 -parallel 4 -timeout 12m
+
+.PHONY: build test test-brokers lint fuzz demo bench
+
+build:
+	CGO_ENABLED=0 go build -trimpath $(if $(VERSION),-ldflags '-X main.version=$(VERSION)') -o bin/coroner ./cmd/coroner
+
+test:
+	$(GO_TEST) ./...
+
+test-brokers:
+	for version in $(BROKER_VERSIONS); do \
+		echo "RabbitMQ $$version"; \
+		CORONER_TEST_RABBITMQ_VERSION=$$version $(GO_TEST) ./internal/broker ./internal/e2e || exit; \
+	done
+
+lint: $(LINT)
+	$(LINT) run ./...
+	go vet ./...
+
+$(LINT):
+	GOBIN='$(CURDIR)/bin' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	mv bin/golangci-lint $@
+
+fuzz:
+	go test ./triage/wire -run '^$$' -fuzz FuzzTable -fuzztime $(FUZZ_TIME)
+	go test ./triage -run '^$$' -fuzz FuzzExamine -fuzztime $(FUZZ_TIME)
+	go test ./internal/broker -run '^$$' -fuzz FuzzTap -fuzztime $(FUZZ_TIME)
+
+demo:
+	@go build -o bin/demo ./internal/demo
+	@exec bin/demo
+
+bench:
+	@go build -o bin/bench ./internal/bench
+	@exec bin/bench $(BENCH)

@@ -1,0 +1,63 @@
+package consumer
+
+import (
+	"coroner/internal/broker"
+	"coroner/triage"
+	"os/exec"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/semaphore"
+	"pgregory.net/rapid"
+)
+
+func TestWindowAtMostDoublesAndSparesTheBroker(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		window := rapid.IntRange(1, maxWindow).Draw(t, "window")
+		unacknowledged := rapid.IntRange(1, window).Draw(t, "unacknowledged")
+		size := rapid.IntRange(0, 512<<20).Draw(t, "size")
+		next := nextWindow(window, unacknowledged, size)
+		require.True(t, next >= 1 && next <= min(2*window, maxWindow), next)
+		require.True(t, next <= 4 || next*size <= 2*windowBytes, next)
+		require.True(t, next <= window || unacknowledged == window, next)
+	})
+	assert.Equal(t, 2, nextWindow(1, 1, 1024))
+	assert.Equal(t, 2, nextWindow(maxWindow, 1, 15<<20))
+}
+
+func TestSuspectsRemainUntilEveryReturnedMessageIsStored(t *testing.T) {
+	again := &triage.Letter{Message: triage.Message{Redelivered: true}}
+	crashed := triage.Subscription{Unclean: 1}
+
+	assert.False(t, newSuspects(triage.Subscription{}, broker.Depth{Ready: 2}).remain())
+	two := newSuspects(crashed, broker.Depth{Ready: 2})
+	assert.True(t, two.after([]*triage.Letter{again}).remain())
+	assert.False(t, two.after([]*triage.Letter{again, again}).remain())
+	assert.False(t, two.after([]*triage.Letter{{}}).remain(), "a fresh message comes after all returned ones")
+	assert.True(t, newSuspects(crashed, broker.Depth{Consumers: 1}).after([]*triage.Letter{again}).remain())
+}
+
+func TestPrintedCommandKeepsAnyQueueNameOneArgument(t *testing.T) {
+	for queue, dashes := range map[string]string{"orders.dlq": "", "it's $(echo x); `y` *": "", "-h": "[--]"} {
+		output, err := exec.CommandContext(t.Context(), "sh", "-c",
+			`coroner() { printf '[%s]' "$@"; }; `+resumeCommand(triage.DLQ{Source: "eu west", Queue: queue})).Output()
+		require.NoError(t, err)
+		assert.Equal(t, "[resume][--source][eu west]"+dashes+"["+queue+"]", string(output))
+	}
+}
+
+func TestInboxAdmitsAnyOneMessageAndGivesAllMemoryBack(t *testing.T) {
+	memory := semaphore.NewWeighted(memoryBudget)
+	in := newInbox(triage.DLQ{}, memory)
+	huge := triage.Message{Body: make([]byte, memoryBudget+1)}
+	require.NoError(t, in.Reserve(t.Context(), huge.Size()))
+	in.Receive(huge)
+	assert.False(t, memory.TryAcquire(1))
+	in.release(in.take())
+
+	require.NoError(t, in.Reserve(t.Context(), 10)) // and the connection breaks before the body
+	in.close()
+	require.ErrorIs(t, in.Reserve(t.Context(), 10), errInboxClosed)
+	assert.True(t, memory.TryAcquire(memoryBudget))
+}
