@@ -27,10 +27,11 @@ linters:
       - std-error-handling
 formatters:
   enable:
-    - gofumpt
+    - gci
+    - gofmt
   settings:
-    gofumpt:
-      module-path: coroner
+    gci:
+      sections: [standard, default, localmodule]
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

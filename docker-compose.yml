@@ -15,7 +15,6 @@ services:
     hostname: coroner
     environment:
       CORONER_AMQP_URL: amqp://coroner:${RABBITMQ_PASSWORD:-coroner}@rabbitmq:5672/
-      CORONER_MANAGEMENT_URL: http://rabbitmq:15672
       CORONER_DATABASE_URL: postgres://coroner:${POSTGRES_PASSWORD:-coroner}@postgres:5432/coroner?sslmode=disable
       # The dead-letter queues to drain, comma-separated. Coroner does not declare them.
       CORONER_QUEUES: ${CORONER_QUEUES:-dead-letters}

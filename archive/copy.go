@@ -58,6 +58,11 @@ func (s *copyStream) length(n int) {
 
 func (s *copyStream) null() { s.length(-1) }
 
+func (s *copyStream) smallint(n int16) {
+	s.length(2)
+	s.fields(n)
+}
+
 func (s *copyStream) integer(n int) {
 	s.length(4)
 	s.length(n)
@@ -114,14 +119,14 @@ func (s *copyStream) uuid(v *[16]byte) {
 	s.buffer.Write(v[:])
 }
 
-func (s *copyStream) jsonbOrNull(document []byte) {
-	if len(document) == 0 {
+func (s *copyStream) jsonbIf(document string, present bool) {
+	if !present {
 		s.null()
 		return
 	}
 	s.length(1 + len(document))
 	s.buffer.WriteByte(1) // format version
-	s.buffer.Write(document)
+	s.buffer.WriteString(document)
 }
 
 // lastBytea writes a bytea value that ends its row.

@@ -2,10 +2,11 @@ package archive
 
 import (
 	"context"
-	"coroner/triage"
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
+
+	"coroner/triage"
 )
 
 // Register records DLQs that are not known yet.

@@ -1,10 +1,6 @@
 package archive_test
 
 import (
-	"coroner/archive"
-	"coroner/internal/rig/rigtest"
-	"coroner/triage"
-	"coroner/triage/wire/wiretest"
 	"fmt"
 	"os"
 	"testing"
@@ -14,6 +10,11 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/require"
+
+	"coroner/archive"
+	"coroner/internal/rig/rigtest"
+	"coroner/triage"
+	"coroner/triage/wire/wiretest"
 )
 
 func TestMain(m *testing.M) { os.Exit(rigtest.Main(m)) }

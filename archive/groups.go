@@ -2,9 +2,10 @@ package archive
 
 import (
 	"context"
-	"coroner/triage"
 
 	"github.com/jackc/pgx/v5"
+
+	"coroner/triage"
 )
 
 // groupSet finds the ids of the groups that some letters belong to. Nothing is

@@ -1,7 +1,6 @@
 package archive_test
 
 import (
-	"coroner/triage"
 	"fmt"
 	"testing"
 	"time"
@@ -9,6 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
+
+	"coroner/triage"
 )
 
 func TestGroupsOverflowPastAThousandForOneOriginAndReason(t *testing.T) {

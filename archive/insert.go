@@ -2,11 +2,12 @@ package archive
 
 import (
 	"context"
-	"coroner/triage"
 	"fmt"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+
+	"coroner/triage"
 )
 
 const copyLetters = `
@@ -36,23 +37,23 @@ func (c *change) encodeLetter(s *copyStream, r *row) {
 }
 
 const copyPayloads = `
-	COPY coroner.payload (letter_id, body_is_text, dlq_exchange, dlq_routing_key, content_type,
+	COPY coroner.payload (letter_id, implied, body_is_text, dlq_exchange, dlq_routing_key, content_type,
 		first_reason, first_queue, last_reason, last_queue, properties, headers, header_frame, body)
 	FROM STDIN (FORMAT binary)`
 
 func encodePayload(s *copyStream, r *row) {
-	s.fields(13)
+	s.fields(14)
 	s.bigint(r.id)
+	s.smallint(int16(r.Implied))
 	s.boolean(r.BodyIsText)
 	s.text(r.Message.Exchange)
 	s.text(r.Message.RoutingKey)
 	s.textOrNull(r.ContentType)
-	s.textOrNull(r.First.Reason)
-	s.textOrNull(r.First.Queue)
-	s.textOrNull(r.Last.Reason)
-	s.textOrNull(r.Last.Queue)
-	s.jsonbOrNull(r.Properties)
-	s.jsonbOrNull(r.Headers)
+	for _, text := range [...]string{r.First.Reason, r.First.Queue, r.Last.Reason, r.Last.Queue} {
+		s.textIf(text, text != "" && r.Implied == triage.ImpliedNone)
+	}
+	s.textOrNull(r.Properties)
+	s.jsonbIf(r.Headers, len(r.Headers) > len("{}"))
 	s.text(r.Message.Header)
 	s.lastBytea(r.Message.Body)
 }

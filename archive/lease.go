@@ -2,12 +2,13 @@ package archive
 
 import (
 	"context"
-	"coroner/triage"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"coroner/triage"
 )
 
 // Join ends the leases of earlier processes with the replica's name, so that a

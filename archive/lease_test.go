@@ -1,7 +1,6 @@
 package archive_test
 
 import (
-	"coroner/triage"
 	"fmt"
 	"sync/atomic"
 	"testing"
@@ -10,6 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
+
+	"coroner/triage"
 )
 
 func (f *fixture) rivalTakes() bool {

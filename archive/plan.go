@@ -2,9 +2,10 @@ package archive
 
 import (
 	"context"
-	"coroner/triage"
 
 	"github.com/jackc/pgx/v5"
+
+	"coroner/triage"
 )
 
 // position is how far a DLQ has got.

@@ -2,11 +2,12 @@ package archive
 
 import (
 	"context"
-	"coroner/triage"
 	"math/rand/v2"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"coroner/triage"
 )
 
 // probe writes a letter as Save would, and rolls it back. A database that

@@ -1,9 +1,9 @@
 package archive
 
 import (
-	"coroner/triage"
-
 	"github.com/jackc/pgx/v5"
+
+	"coroner/triage"
 )
 
 // earlierLetter is a stored letter that a redelivery may be.

@@ -2,13 +2,14 @@ package archive
 
 import (
 	"context"
-	"coroner/triage"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"coroner/triage"
 )
 
 // row is a letter about to be inserted.

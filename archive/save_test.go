@@ -2,10 +2,6 @@ package archive_test
 
 import (
 	"context"
-	"coroner/internal/rig"
-	"coroner/internal/rig/rigtest"
-	"coroner/triage"
-	"coroner/triage/wire/wiretest"
 	"slices"
 	"strings"
 	"testing"
@@ -14,6 +10,11 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 	"pgregory.net/rapid"
+
+	"coroner/internal/rig"
+	"coroner/internal/rig/rigtest"
+	"coroner/triage"
+	"coroner/triage/wire/wiretest"
 )
 
 func TestAnyMessageIsStoredByteForByte(t *testing.T) {

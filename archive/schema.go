@@ -2,13 +2,14 @@ package archive
 
 import (
 	"context"
-	"coroner/migrations"
 	"errors"
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
+
+	"coroner/migrations"
 )
 
 // Trying again cannot cure these errors.

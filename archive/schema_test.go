@@ -1,8 +1,6 @@
 package archive_test
 
 import (
-	"coroner/archive"
-	"coroner/migrations"
 	"crypto/rand"
 	"fmt"
 	"io/fs"
@@ -13,6 +11,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
+
+	"coroner/archive"
+	"coroner/migrations"
 )
 
 func TestReplicasMayMigrateAtOnce(t *testing.T) {

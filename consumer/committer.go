@@ -2,8 +2,9 @@ package consumer
 
 import (
 	"context"
-	"coroner/triage"
 	"time"
+
+	"coroner/triage"
 )
 
 const (

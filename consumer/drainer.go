@@ -2,14 +2,15 @@ package consumer
 
 import (
 	"context"
-	"coroner/internal/broker"
-	"coroner/triage"
 	"errors"
 	"log/slog"
 	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+
+	"coroner/internal/broker"
+	"coroner/triage"
 )
 
 // drainer keeps one DLQ drained for as long as the service runs.

@@ -1,12 +1,13 @@
 package consumer
 
 import (
-	"coroner/internal/broker"
-	"coroner/triage"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
+
+	"coroner/internal/broker"
+	"coroner/triage"
 )
 
 // maxFaults is how many subscriptions in a row the broker may end with an

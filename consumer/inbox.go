@@ -2,13 +2,14 @@ package consumer
 
 import (
 	"context"
-	"coroner/triage"
 	"errors"
 	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/semaphore"
+
+	"coroner/triage"
 )
 
 const (

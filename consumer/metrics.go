@@ -1,10 +1,10 @@
 package consumer
 
 import (
-	"coroner/triage"
-
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"coroner/triage"
 )
 
 // metrics has no label whose value comes from a message, so the number of series is fixed.

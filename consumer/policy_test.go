@@ -1,8 +1,6 @@
 package consumer
 
 import (
-	"coroner/internal/broker"
-	"coroner/triage"
 	"os/exec"
 	"testing"
 
@@ -10,6 +8,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/semaphore"
 	"pgregory.net/rapid"
+
+	"coroner/internal/broker"
+	"coroner/triage"
 )
 
 func TestWindowAtMostDoublesAndSparesTheBroker(t *testing.T) {

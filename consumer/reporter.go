@@ -1,10 +1,11 @@
 package consumer
 
 import (
-	"coroner/triage"
 	"log/slog"
 	"sync"
 	"time"
+
+	"coroner/triage"
 )
 
 // A problem is logged when it starts, soon after its cause changes, and now and then while it lasts.

@@ -2,9 +2,6 @@ package consumer
 
 import (
 	"context"
-	"coroner/internal/broker"
-	"coroner/internal/outage"
-	"coroner/triage"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -12,6 +9,10 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/semaphore"
+
+	"coroner/internal/broker"
+	"coroner/internal/outage"
+	"coroner/triage"
 )
 
 // Store is where letters and leases are kept. archive.Store documents each method.

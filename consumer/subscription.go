@@ -3,9 +3,10 @@ package consumer
 import (
 	"cmp"
 	"context"
+	"errors"
+
 	"coroner/internal/broker"
 	"coroner/triage"
-	"errors"
 )
 
 var errFenced = errors.New("another replica has taken over")

@@ -74,11 +74,14 @@ CREATE TABLE coroner.letter (
 );
 CREATE INDEX letter_digest ON coroner.letter (digest, epoch);
 CREATE INDEX letter_group_id ON coroner.letter (group_id);
-CREATE INDEX letter_received_at ON coroner.letter (received_at);
+CREATE INDEX letter_received_at ON coroner.letter USING brin (received_at) WITH (autosummarize = on);
 
 -- The part that never changes. The bytea columns are the message as delivered.
 CREATE TABLE coroner.payload (
     letter_id       bigint  PRIMARY KEY,
+    -- Above 0, the death headers say only what the verdict does, and are not repeated in
+    -- headers, first_* or last_*: 1 is x-death and x-first-death-*, 2 adds x-last-death-*.
+    implied         smallint NOT NULL,
     body_is_text    boolean NOT NULL,
     dlq_exchange    bytea   NOT NULL,
     dlq_routing_key bytea   NOT NULL,
@@ -90,7 +93,7 @@ CREATE TABLE coroner.payload (
     framework       text,
     error_type      text,
     error_message   text,
-    properties      jsonb,
+    properties      text, -- a flat JSON object, parsed when read
     headers         jsonb,
     header_frame    bytea   NOT NULL,
     body            bytea   NOT NULL

@@ -26,18 +26,36 @@ END $$;
 CREATE VIEW coroner.dead_letters AS
 SELECT l.id, l.received_at, q.source, q.vhost, q.queue AS dlq,
        g.reason, g.origin_queue, l.origin_exchange, l.routing_key, l.died_at, l.death_count, l.looping,
-       p.first_reason, p.first_queue, p.last_reason, p.last_queue,
-       coalesce(jsonb_path_query_array(p.headers, 'strict $."x-death"[*] ? (@.type() == "object")', silent => true), '[]') AS deaths,
+       CASE WHEN p.implied > 0 THEN g.reason ELSE p.first_reason END AS first_reason,
+       CASE WHEN p.implied > 0 THEN g.origin_queue ELSE p.first_queue END AS first_queue,
+       CASE WHEN p.implied > 0 THEN g.reason ELSE p.last_reason END AS last_reason,
+       CASE WHEN p.implied > 0 THEN g.origin_queue ELSE p.last_queue END AS last_queue,
+       CASE WHEN p.implied > 0 THEN verdict.deaths
+            ELSE coalesce(jsonb_path_query_array(p.headers, 'strict $."x-death"[*] ? (@.type() == "object")', silent => true), '[]')
+       END AS deaths,
        l.message_id, l.correlation_id, l.message_type, p.content_type, p.framework, p.error_type, p.error_message,
        l.group_id, g.owner, l.route, l.state, l.attempt, l.parent_id, l.duplicate_of, l.last_error, l.erased_at,
-       p.headers, p.body,
+       coalesce(p.headers, '{}') || CASE p.implied
+           WHEN 1 THEN jsonb_build_object('x-death', verdict.deaths,
+               'x-first-death-reason', g.reason, 'x-first-death-queue', g.origin_queue, 'x-first-death-exchange', l.origin_exchange)
+           WHEN 2 THEN jsonb_build_object('x-death', verdict.deaths,
+               'x-first-death-reason', g.reason, 'x-first-death-queue', g.origin_queue, 'x-first-death-exchange', l.origin_exchange,
+               'x-last-death-reason', g.reason, 'x-last-death-queue', g.origin_queue, 'x-last-death-exchange', l.origin_exchange)
+           ELSE '{}'
+       END AS headers,
+       p.body,
        CASE WHEN p.body_is_text THEN convert_from(p.body, 'UTF8') END AS body_text,
        CASE WHEN p.body_is_text THEN coroner.try_jsonb(convert_from(p.body, 'UTF8')) END AS body_json,
-       l.body_size, p.properties, p.header_frame, p.dlq_exchange, p.dlq_routing_key
+       l.body_size, p.properties::jsonb AS properties, p.header_frame, p.dlq_exchange, p.dlq_routing_key
 FROM coroner.letter l
 LEFT JOIN coroner.dlq q ON q.id = l.dlq_id
 LEFT JOIN coroner.letter_group g ON g.id = l.group_id
-LEFT JOIN coroner.payload p ON p.letter_id = l.id;
+LEFT JOIN coroner.payload p ON p.letter_id = l.id
+CROSS JOIN LATERAL (
+    SELECT jsonb_build_array(jsonb_build_object(
+        'count', l.death_count, 'exchange', l.origin_exchange, 'queue', g.origin_queue, 'reason', g.reason,
+        'routing-keys', ARRAY[l.routing_key], 'time', to_char(l.died_at AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"')))
+) AS verdict (deaths);
 
 COMMENT ON VIEW coroner.dead_letters IS 'One row per stored dead letter. In text and JSON columns, NUL and invalid UTF-8 appear as U+FFFD; bytea columns are exact.';
 COMMENT ON COLUMN coroner.dead_letters.id IS 'Identifies the letter. Ids have gaps and are not in commit order.';

@@ -1,8 +1,6 @@
 package triage_test
 
 import (
-	"coroner/triage"
-	"coroner/triage/wire/wiretest"
 	"encoding/json"
 	"os"
 	"strings"
@@ -12,6 +10,9 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"coroner/triage"
+	"coroner/triage/wire/wiretest"
 )
 
 type trueDeath struct {
@@ -98,7 +99,7 @@ func TestCapturedDeliveriesClassifyAsTheyDied(t *testing.T) {
 		t.Run(d.Broker+"/"+d.Case, func(t *testing.T) {
 			header := wiretest.Frame(wiretest.Encode(untag(d.Headers)), "", 0)
 			letter := triage.Examine(triage.DLQ{Queue: d.DLQ}, triage.Message{Exchange: d.Exchange, RoutingKey: d.RoutingKey, Header: header})
-			assert.True(t, json.Valid(letter.Headers))
+			assert.True(t, json.Valid([]byte(letter.Headers)))
 			assert.False(t, letter.Looping)
 			assert.Equal(t, d.recordedDeaths(), letter.DeathCount)
 			if d.Truth.Deaths == 0 {

@@ -1,15 +1,17 @@
 package triage
 
 import (
-	"coroner/triage/wire"
-	"crypto/sha256"
 	"encoding/binary"
 	"time"
+
+	"github.com/zeebo/xxh3"
+
+	"coroner/triage/wire"
 )
 
 // Digest is equal for two deliveries of one message from one DLQ.
 //
-// It is the second of death, then 96 bits of SHA-256. Letters arrive roughly in
+// It is the second of death, then 96 bits of XXH3. Letters arrive roughly in
 // order of death, so an index of digests grows at one end however large it is.
 // Digests are stored: a change here stops redeliveries being recognised across
 // an upgrade.
@@ -18,20 +20,15 @@ type Digest [16]byte
 // deliveryCounters are the only headers that change between deliveries.
 var deliveryCounters = []string{"x-delivery-count", "x-acquired-count"}
 
-func digest(dlq DLQ, m Message, header *wire.Header, diedAt time.Time) Digest {
-	envelope := make([]byte, 0, 1024)
-	envelope = binary.BigEndian.AppendUint64(envelope, uint64(len(m.Body)))
+func digest(scratch []byte, dlq DLQ, m Message, header *wire.Header, diedAt time.Time) Digest {
+	body := xxh3.Hash128(m.Body).Bytes()
+	envelope := append(scratch, body[:]...)
 	for _, name := range [...]string{dlq.Source, dlq.Vhost, dlq.Queue, m.Exchange, m.RoutingKey} {
 		envelope = wire.AppendSized(envelope, name)
 	}
 	envelope = header.AppendCanonical(envelope, deliveryCounters)
 
-	hash := sha256.New()
-	hash.Write(envelope)
-	hash.Write(m.Body)
-
-	var d Digest
+	d := Digest(xxh3.Hash128(envelope).Bytes())
 	binary.BigEndian.PutUint32(d[:], uint32(max(diedAt.Unix(), 0)))
-	copy(d[4:], hash.Sum(envelope[:0]))
 	return d
 }

@@ -1,8 +1,9 @@
 package triage
 
 import (
-	"coroner/triage/wire"
 	"crypto/sha256"
+
+	"coroner/triage/wire"
 )
 
 // MaxGroups is how many groups one origin and reason may have. Letters that

@@ -1,10 +1,11 @@
 package triage
 
 import (
-	"coroner/triage/wire"
 	"math"
 	"strconv"
 	"time"
+
+	"coroner/triage/wire"
 )
 
 // Reason is why a letter died.
@@ -46,13 +47,20 @@ type death struct {
 // record is the death headers of one message.
 type record struct {
 	deaths      wire.Value // x-death, most recent first
-	first, last Mark
+	first, last deathHeaders
+}
+
+// deathHeaders is x-first-death-* or x-last-death-*.
+type deathHeaders struct {
+	Mark
+	exchange    string
+	hasExchange bool
 }
 
 func readRecord(headers wire.Table) record {
 	var r record
 	for name, value := range headers.Fields() {
-		text, _ := value.Text()
+		text, isText := value.Text()
 		switch name {
 		case "x-death":
 			r.deaths = value
@@ -60,6 +68,10 @@ func readRecord(headers wire.Table) record {
 			r.first.Reason = text
 		case "x-first-death-queue":
 			r.first.Queue = text
+		case "x-first-death-exchange":
+			r.first.exchange, r.first.hasExchange = text, isText
+		case "x-last-death-exchange":
+			r.last.exchange, r.last.hasExchange = text, isText
 		case "x-last-death-reason":
 			r.last.Reason = text
 		case "x-last-death-queue":

@@ -1,11 +1,12 @@
 package triage
 
 import (
-	"coroner/triage/wire"
 	"encoding/base64"
 	"math"
 	"strconv"
 	"time"
+
+	"coroner/triage/wire"
 )
 
 // Limits on the JSON copy of the headers. The stored frame has none.
@@ -15,18 +16,16 @@ const (
 	omittedJSON  = `"(omitted: see header_frame)"`
 )
 
-// appendHeadersJSON appends a JSON object that jsonb accepts, whatever the table holds.
-func appendHeadersJSON(dst []byte, headers wire.Table) []byte {
-	return appendTableJSON(dst, headers, 1)
-}
-
-func appendTableJSON(dst []byte, table wire.Table, depth int) []byte {
+// appendTableJSON appends a JSON object that jsonb accepts, whatever the table holds.
+func appendTableJSON(dst []byte, table wire.Table, depth int, omit Implied) []byte {
 	dst = append(dst, '{')
 	for name, value := range table.Fields() {
 		if len(dst) > maxJSONBytes {
 			break
 		}
-		dst = appendValueJSON(appendKey(dst, name), value, depth)
+		if !omit.covers(name) {
+			dst = appendValueJSON(appendKey(dst, name), value, depth)
+		}
 	}
 	return append(dst, '}')
 }
@@ -51,7 +50,7 @@ func appendValueJSON(dst []byte, v wire.Value, depth int) []byte {
 			return append(dst, omittedJSON...)
 		}
 		if table, ok := v.Table(); ok {
-			return appendTableJSON(dst, table, depth+1)
+			return appendTableJSON(dst, table, depth+1, ImpliedNone)
 		}
 		return appendArrayJSON(dst, v, depth+1)
 	case wire.KindTimestamp:

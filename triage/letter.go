@@ -4,8 +4,10 @@ package triage
 
 import (
 	"bytes"
-	"coroner/triage/wire"
+	"sync"
 	"unicode/utf8"
+
+	"coroner/triage/wire"
 )
 
 // Message is one delivery from a DLQ, byte for byte.
@@ -35,30 +37,39 @@ type Letter struct {
 	CorrelationID string
 	MessageType   string
 	ContentType   string
-	BodyIsText    bool   // valid UTF-8 with no NUL
-	Headers       []byte // a JSON object
-	Properties    []byte // a JSON object of the properties not named above
+	BodyIsText    bool // valid UTF-8 with no NUL
+	Implied       Implied
+	Headers       string // a JSON object of the headers that are not implied
+	Properties    string // a JSON object of the properties not named above
 }
+
+// scratchBuffer is room to encode the header of an ordinary message without allocating.
+type scratchBuffer [8 << 10]byte
+
+var scratchBuffers = sync.Pool{New: func() any { return new(scratchBuffer) }}
 
 // Examine makes a letter of a message that came from dlq. It cannot fail:
 // whatever is malformed is left out of the copies and stays in the message.
 func Examine(dlq DLQ, m Message) *Letter {
 	header, _ := wire.ParseHeader(m.Header) // what precedes any damage is still worth having
+	record := readRecord(header.Headers)
 	letter := &Letter{
 		Message:       m,
-		Verdict:       classify(dlq.Queue, m.RoutingKey, header.Headers),
+		Verdict:       classify(dlq.Queue, m.RoutingKey, &record),
 		MessageID:     cleanName(header.MessageID),
 		CorrelationID: cleanName(header.CorrelationID),
 		MessageType:   cleanName(header.Type),
 		ContentType:   cleanName(header.ContentType),
 		BodyIsText:    bytes.IndexByte(m.Body, 0) < 0 && utf8.Valid(m.Body),
 	}
-	letter.Digest = digest(dlq, m, &header, letter.DiedAt)
+	letter.Implied = implied(&record, &letter.Verdict)
 
-	json := appendHeadersJSON(make([]byte, 0, len(m.Header)+32), header.Headers)
-	split := len(json)
-	json = appendPropertiesJSON(json, &header)
-	letter.Headers, letter.Properties = json[:split:split], json[split:]
+	buffer := scratchBuffers.Get().(*scratchBuffer)
+	defer scratchBuffers.Put(buffer)
+	scratch := buffer[:0]
+	letter.Digest = digest(scratch, dlq, m, &header, letter.DiedAt)
+	letter.Headers = string(appendTableJSON(scratch, header.Headers, 1, letter.Implied))
+	letter.Properties = string(appendPropertiesJSON(scratch, &header))
 	return letter
 }
 

@@ -1,9 +1,6 @@
 package triage_test
 
 import (
-	"coroner/triage"
-	"coroner/triage/wire"
-	"coroner/triage/wire/wiretest"
 	"encoding/json"
 	"math"
 	"strings"
@@ -15,6 +12,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"coroner/triage"
+	"coroner/triage/wire"
+	"coroner/triage/wire/wiretest"
 )
 
 var (
@@ -108,19 +109,19 @@ func TestHeadersAsJSON(t *testing.T) {
 	assert.JSONEq(t, `{
 		"text": "\"é\"\\\n\ufffd", "utf8 bytes": "hi", "bytes": {"base64": "/w=="}, "void": null, "bool": true,
 		"int": -8, "uint": 4294967295, "float": 1.1, "nan": "NaN",
-		"decimal": -123.45, "time": "2026-03-01T12:00:00Z", "array": [[], {}, "["]}`, string(l.Headers))
+		"decimal": -123.45, "time": "2026-03-01T12:00:00Z", "array": [[], {}, "["]}`, l.Headers)
 }
 
 func TestHugeHeadersAreCutFromTheJSONOnly(t *testing.T) {
 	table := amqp.Table{"huge": strings.Repeat("x", 2<<20)}
-	assert.JSONEq(t, `{"huge": "(omitted: see header_frame)"}`, string(examine(wiretest.Encode(table)).Headers))
+	assert.JSONEq(t, `{"huge": "(omitted: see header_frame)"}`, examine(wiretest.Encode(table)).Headers)
 
 	many := make([]any, 100)
 	for i := range many {
 		many[i] = strings.Repeat("\x01", 100_000)
 	}
 	l := examine(wiretest.Encode(amqp.Table{"many": many}))
-	assert.True(t, json.Valid(l.Headers))
+	assert.True(t, json.Valid([]byte(l.Headers)))
 	assert.Less(t, len(l.Headers), 5<<20)
 }
 
@@ -164,10 +165,10 @@ func FuzzExamine(f *testing.F) {
 		require.Contains(t, triage.Reasons, l.Reason)
 		require.GreaterOrEqual(t, l.DeathCount, int64(0))
 		require.Less(t, l.DiedAt.Year(), 10000)
-		require.True(t, json.Valid(l.Headers) && json.Valid(l.Properties))
+		require.True(t, json.Valid([]byte(l.Headers)) && json.Valid([]byte(l.Properties)))
 		for _, text := range []string{
 			l.Origin, l.Exchange, l.RoutingKey, l.First.Reason, l.First.Queue, l.Last.Reason, l.Last.Queue,
-			l.MessageID, l.CorrelationID, l.MessageType, l.ContentType, string(l.Headers), string(l.Properties),
+			l.MessageID, l.CorrelationID, l.MessageType, l.ContentType, l.Headers, l.Properties,
 		} {
 			require.True(t, utf8.ValidString(text) && !strings.Contains(text, "\x00"), text)
 		}

@@ -2,7 +2,6 @@ package triage
 
 import (
 	"cmp"
-	"coroner/triage/wire"
 	"time"
 )
 
@@ -29,8 +28,7 @@ type Mark struct {
 // loopingCount is how often a letter must die one way to count as looping.
 const loopingCount = 10
 
-func classify(dlq, deliveryKey string, headers wire.Table) Verdict {
-	record := readRecord(headers)
+func classify(dlq, deliveryKey string, record *record) Verdict {
 	var v Verdict
 	var latest, previous, oldest death
 	entries := 0
@@ -64,7 +62,7 @@ func classify(dlq, deliveryKey string, headers wire.Table) Verdict {
 	v.DiedAt, v.Repeat = cause.time, cause.count > 1
 	// The history is reordered by repeats, so only the header knows the first death.
 	// But RabbitMQ 3.10 does not maintain x-last-death, and passes on a stale one.
-	v.First, v.Last = record.first.or(oldest.Mark), latest.or(record.last)
+	v.First, v.Last = record.first.or(oldest.Mark), latest.or(record.last.Mark)
 	return v
 }
 

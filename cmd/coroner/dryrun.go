@@ -2,10 +2,6 @@ package main
 
 import (
 	"context"
-	"coroner/archive"
-	"coroner/internal/config"
-	"coroner/internal/ops"
-	"coroner/triage"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +9,11 @@ import (
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
+
+	"coroner/archive"
+	"coroner/internal/config"
+	"coroner/internal/ops"
+	"coroner/triage"
 )
 
 func showDryRun(cmd *cobra.Command, env config.Env) error {

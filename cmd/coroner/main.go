@@ -3,8 +3,6 @@ package main
 
 import (
 	"context"
-	"coroner/archive"
-	"coroner/internal/config"
 	"errors"
 	"fmt"
 	"os"
@@ -13,6 +11,9 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"coroner/archive"
+	"coroner/internal/config"
 )
 
 const (

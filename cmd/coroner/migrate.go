@@ -1,11 +1,12 @@
 package main
 
 import (
-	"coroner/archive"
-	"coroner/internal/config"
 	"fmt"
 
 	"github.com/spf13/cobra"
+
+	"coroner/archive"
+	"coroner/internal/config"
 )
 
 func newMigrate(env config.Env) *cobra.Command {

@@ -2,12 +2,13 @@ package main
 
 import (
 	"context"
-	"coroner/archive"
-	"coroner/internal/config"
-	"coroner/internal/ops"
 	"fmt"
 
 	"github.com/spf13/cobra"
+
+	"coroner/archive"
+	"coroner/internal/config"
+	"coroner/internal/ops"
 )
 
 func newResume(env config.Env) *cobra.Command {

@@ -2,14 +2,15 @@ package main
 
 import (
 	"context"
-	"coroner/archive"
-	"coroner/internal/config"
-	"coroner/internal/daemon"
 	"errors"
 	"fmt"
 	"net"
 
 	"github.com/spf13/cobra"
+
+	"coroner/archive"
+	"coroner/internal/config"
+	"coroner/internal/daemon"
 )
 
 func newServe(env config.Env) *cobra.Command {

@@ -2,13 +2,14 @@ package main
 
 import (
 	"context"
-	"coroner/archive"
-	"coroner/internal/config"
-	"coroner/internal/ops"
 	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"coroner/archive"
+	"coroner/internal/config"
+	"coroner/internal/ops"
 )
 
 // commandTimeout is longer than a dead replica's lease can last.

@@ -1,11 +1,12 @@
 package main
 
 import (
-	"coroner/migrations"
 	"fmt"
 	"runtime"
 
 	"github.com/spf13/cobra"
+
+	"coroner/migrations"
 )
 
 // version is set with -ldflags "-X main.version=...".

@@ -2,11 +2,12 @@ package main
 
 import (
 	"context"
-	"coroner/internal/harness"
-	"coroner/triage"
 	"errors"
 	"fmt"
 	"time"
+
+	"coroner/internal/harness"
+	"coroner/triage"
 )
 
 // load is a run of equal dead letters.

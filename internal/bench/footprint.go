@@ -2,11 +2,12 @@ package main
 
 import (
 	"context"
-	"coroner/internal/harness"
 	"fmt"
 	"os"
 	"strings"
 	"time"
+
+	"coroner/internal/harness"
 )
 
 func footprintMeasurements() []measurement {

@@ -2,11 +2,12 @@ package main
 
 import (
 	"context"
-	"coroner/internal/harness"
 	"fmt"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"coroner/internal/harness"
 )
 
 func latencyMeasurements() []measurement {

@@ -3,7 +3,6 @@ package main
 
 import (
 	"context"
-	"coroner/internal/harness"
 	"flag"
 	"fmt"
 	"os"
@@ -12,6 +11,8 @@ import (
 	"runtime"
 	"slices"
 	"syscall"
+
+	"coroner/internal/harness"
 )
 
 // measurement prints one line of results.

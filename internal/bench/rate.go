@@ -2,8 +2,6 @@ package main
 
 import (
 	"context"
-	"coroner/internal/harness"
-	"coroner/triage"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,6 +9,9 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"golang.org/x/sync/errgroup"
+
+	"coroner/internal/harness"
+	"coroner/triage"
 )
 
 func rateMeasurements(rounds int) []measurement {

@@ -1,9 +1,6 @@
 package broker
 
 import (
-	"coroner/internal/rig/rigtest"
-	"coroner/triage/wire"
-	"coroner/triage/wire/wiretest"
 	"os"
 	"testing"
 	"time"
@@ -12,6 +9,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 	"pgregory.net/rapid"
+
+	"coroner/internal/rig/rigtest"
+	"coroner/triage/wire"
+	"coroner/triage/wire/wiretest"
 )
 
 func TestMain(m *testing.M) { os.Exit(rigtest.Main(m)) }

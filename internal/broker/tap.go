@@ -4,12 +4,13 @@ import (
 	"bufio"
 	"bytes"
 	"context"
-	"coroner/triage"
-	"coroner/triage/wire"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
+
+	"coroner/triage"
+	"coroner/triage/wire"
 )
 
 // Receiver takes the deliveries of a connection, in order, on the goroutine that reads it.

@@ -4,9 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"context"
-	"coroner/triage"
-	"coroner/triage/wire"
-	"coroner/triage/wire/wiretest"
 	"encoding/binary"
 	"io"
 	"slices"
@@ -16,6 +13,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"coroner/triage"
+	"coroner/triage/wire"
+	"coroner/triage/wire/wiretest"
 )
 
 // collector is a Receiver with no limit on memory.

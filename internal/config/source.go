@@ -2,8 +2,6 @@ package config
 
 import (
 	"cmp"
-	"coroner/consumer"
-	"coroner/internal/broker"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,6 +9,9 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"coroner/consumer"
+	"coroner/internal/broker"
 )
 
 const (

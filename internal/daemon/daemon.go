@@ -3,11 +3,6 @@ package daemon
 
 import (
 	"context"
-	"coroner/archive"
-	"coroner/consumer"
-	"coroner/internal/outage"
-	"coroner/internal/web"
-	"coroner/triage"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -20,6 +15,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/sync/errgroup"
+
+	"coroner/archive"
+	"coroner/consumer"
+	"coroner/internal/outage"
+	"coroner/internal/web"
+	"coroner/triage"
 )
 
 // Options is all that a daemon needs.

@@ -2,11 +2,12 @@ package daemon
 
 import (
 	"context"
-	"coroner/archive"
-	"coroner/internal/outage"
 	"errors"
 	"log/slog"
 	"time"
+
+	"coroner/archive"
+	"coroner/internal/outage"
 )
 
 const (

@@ -4,8 +4,6 @@ package main
 
 import (
 	"context"
-	"coroner/internal/harness"
-	"coroner/triage"
 	"errors"
 	"fmt"
 	"os"
@@ -15,6 +13,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"coroner/internal/harness"
+	"coroner/triage"
 )
 
 const triageQuery = `select reason, origin_queue, count(*) from coroner.dead_letters group by 1, 2 order by 3 desc;`

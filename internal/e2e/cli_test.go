@@ -1,16 +1,17 @@
 package e2e
 
 import (
-	"coroner/consumer"
-	"coroner/internal/harness"
-	"coroner/internal/rig"
-	"coroner/migrations"
 	"fmt"
 	"net"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"coroner/consumer"
+	"coroner/internal/harness"
+	"coroner/internal/rig"
+	"coroner/migrations"
 )
 
 func TestBadSettingsAreAllNamedBeforeConnecting(t *testing.T) {

@@ -2,14 +2,15 @@ package e2e
 
 import (
 	"bytes"
-	"coroner/internal/harness"
-	"coroner/internal/rig"
 	"strings"
 	"testing"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/assert"
+
+	"coroner/internal/harness"
+	"coroner/internal/rig"
 )
 
 const dirty = "a\x00b\xff\xfec"

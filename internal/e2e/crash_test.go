@@ -1,9 +1,6 @@
 package e2e
 
 import (
-	"coroner/consumer"
-	"coroner/internal/harness"
-	"coroner/internal/rig"
 	"math/rand/v2"
 	"net/http"
 	"strings"
@@ -12,6 +9,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"coroner/consumer"
+	"coroner/internal/harness"
+	"coroner/internal/rig"
 )
 
 // The quorum DLQs here have default settings, so on RabbitMQ 4 they delete a

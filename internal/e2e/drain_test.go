@@ -1,11 +1,6 @@
 package e2e
 
 import (
-	"coroner/consumer"
-	"coroner/internal/harness"
-	"coroner/internal/rig"
-	"coroner/internal/rig/rigtest"
-	"coroner/triage"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -15,6 +10,12 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"coroner/consumer"
+	"coroner/internal/harness"
+	"coroner/internal/rig"
+	"coroner/internal/rig/rigtest"
+	"coroner/triage"
 )
 
 func TestAllFourReasonsAreClassified(t *testing.T) {

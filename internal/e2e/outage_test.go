@@ -1,14 +1,15 @@
 package e2e
 
 import (
-	"coroner/consumer"
-	"coroner/internal/harness"
-	"coroner/internal/rig"
-	"coroner/internal/rig/rigtest"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"coroner/consumer"
+	"coroner/internal/harness"
+	"coroner/internal/rig"
+	"coroner/internal/rig/rigtest"
 )
 
 const outageBacklog = 10_000

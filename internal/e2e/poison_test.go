@@ -1,10 +1,6 @@
 package e2e
 
 import (
-	"coroner/consumer"
-	"coroner/internal/harness"
-	"coroner/internal/rig"
-	"coroner/internal/rig/rigtest"
 	"errors"
 	"net/http"
 	"net/url"
@@ -14,6 +10,11 @@ import (
 	amqp10 "github.com/Azure/go-amqp"
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/assert"
+
+	"coroner/consumer"
+	"coroner/internal/harness"
+	"coroner/internal/rig"
+	"coroner/internal/rig/rigtest"
 )
 
 // sendUUID publishes over AMQP 1.0 a message that RabbitMQ 4 cannot convert to 0-9-1.

@@ -1,14 +1,15 @@
 package e2e
 
 import (
-	"coroner/consumer"
-	"coroner/internal/harness"
-	"coroner/internal/rig"
 	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"coroner/consumer"
+	"coroner/internal/harness"
+	"coroner/internal/rig"
 )
 
 func (s *site) serveAnother() *harness.Process {

@@ -2,11 +2,6 @@ package e2e
 
 import (
 	"context"
-	"coroner/consumer"
-	"coroner/internal/harness"
-	"coroner/internal/rig"
-	"coroner/internal/rig/rigtest"
-	"coroner/triage"
 	"errors"
 	"fmt"
 	"net/url"
@@ -18,6 +13,12 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"coroner/consumer"
+	"coroner/internal/harness"
+	"coroner/internal/rig"
+	"coroner/internal/rig/rigtest"
+	"coroner/triage"
 )
 
 var (

@@ -2,12 +2,13 @@ package harness
 
 import (
 	"context"
-	"coroner/triage"
 	"errors"
 	"fmt"
 	"maps"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"coroner/triage"
 )
 
 // QueueType is the value of x-queue-type.

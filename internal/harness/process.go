@@ -5,8 +5,6 @@ package harness
 import (
 	"bytes"
 	"context"
-	"coroner/internal/rig"
-	"coroner/internal/web"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -20,6 +18,9 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"coroner/internal/rig"
+	"coroner/internal/web"
 )
 
 // Binary is the path of a built coroner.

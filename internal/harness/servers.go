@@ -2,11 +2,12 @@ package harness
 
 import (
 	"context"
-	"coroner/internal/rig"
 	"errors"
 	"io"
 	"os"
 	"slices"
+
+	"coroner/internal/rig"
 )
 
 // Servers is a broker, a database server and a freshly built coroner.

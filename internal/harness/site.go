@@ -2,11 +2,12 @@ package harness
 
 import (
 	"context"
-	"coroner/internal/rig"
 	"errors"
 	"fmt"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"coroner/internal/rig"
 )
 
 // Site is one installation: a vhost and a database of its own, with a client for each.

@@ -3,12 +3,13 @@ package ops
 
 import (
 	"context"
-	"coroner/archive"
-	"coroner/triage"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
+
+	"coroner/archive"
+	"coroner/triage"
 )
 
 // Target names a DLQ as an operator does. Source may be empty if only one source has the queue.

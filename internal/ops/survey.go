@@ -2,13 +2,14 @@ package ops
 
 import (
 	"context"
-	"coroner/consumer"
-	"coroner/internal/broker"
-	"coroner/triage"
 	"errors"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
+
+	"coroner/consumer"
+	"coroner/internal/broker"
+	"coroner/triage"
 )
 
 // Finding is what `serve` would meet at one DLQ.

@@ -2,7 +2,6 @@
 package web
 
 import (
-	"coroner/consumer"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -10,6 +9,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"coroner/consumer"
 )
 
 // HealthFunc returns each DLQ's status, and an error unless the replica is ready.

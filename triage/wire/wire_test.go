@@ -1,8 +1,6 @@
 package wire_test
 
 import (
-	"coroner/triage/wire"
-	"coroner/triage/wire/wiretest"
 	"fmt"
 	"slices"
 	"testing"
@@ -11,6 +9,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"coroner/triage/wire"
+	"coroner/triage/wire/wiretest"
 )
 
 func TestTablesReadAsTheLibraryReadsThem(t *testing.T) {

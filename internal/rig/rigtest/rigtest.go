@@ -8,13 +8,14 @@ package rigtest
 
 import (
 	"context"
-	"coroner/internal/rig"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"sync"
 	"testing"
+
+	"coroner/internal/rig"
 )
 
 var (

@@ -1,8 +1,6 @@
 package rigtest_test
 
 import (
-	"coroner/internal/rig"
-	"coroner/internal/rig/rigtest"
 	"net/http"
 	"net/url"
 	"os"
@@ -11,6 +9,9 @@ import (
 	"github.com/jackc/pgx/v5"
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/require"
+
+	"coroner/internal/rig"
+	"coroner/internal/rig/rigtest"
 )
 
 // misleading holds settings that would break every test here if the rig or its

@@ -4,17 +4,16 @@ package wiretest
 
 import (
 	"bytes"
-	"coroner/triage/wire"
 	"encoding/binary"
 	"io"
 	"math"
 	"time"
 	_ "unsafe"
 
-	// for go:linkname
-
 	amqp "github.com/rabbitmq/amqp091-go"
 	"pgregory.net/rapid"
+
+	"coroner/triage/wire"
 )
 
 //go:linkname readTable github.com/rabbitmq/amqp091-go.readTable
