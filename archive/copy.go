@@ -1,140 +1,202 @@
 package archive
 
 import (
-	"bytes"
+	"context"
 	"encoding/binary"
+	"fmt"
 	"io"
+	"sync"
 	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
 )
 
-// copyStream is an io.Reader of rows in COPY's binary format. pgx's own encoder
-// boxes every value and copies every body; this one allocates nothing for a row
-// and reads bodies where they lie.
-type copyStream struct {
-	rows   []row
-	encode func(*copyStream, *row)
-	buffer bytes.Buffer
-	tail   []byte // a long last field, to be read after buffer
-	ended  bool
+// runCopies sends a query of several COPY statements and all their data without
+// waiting for the server between them, and returns how many rows it kept.
+// pgx's CopyFrom takes a round trip for each statement, boxes every value and
+// copies every body.
+func runCopies(ctx context.Context, conn *pgconn.PgConn, query string, send func(*copyWriter)) (rows int64, err error) {
+	socket := conn.Conn()
+	defer context.AfterFunc(ctx, func() { socket.Close() })()
+	broken := func(err error) (int64, error) {
+		socket.Close()
+		conn.Close(ctx) // so that the pool does not lend it again
+		if ctx.Err() != nil {
+			err = ctx.Err()
+		}
+		return 0, fmt.Errorf("copy: %w", err)
+	}
+
+	buffer := copyBuffers.Get().(*copyBuffer)
+	defer copyBuffers.Put(buffer)
+	w := &copyWriter{to: socket}
+	w.buffer, w.err = (&pgproto3.Query{String: query}).Encode(buffer[:0])
+	send(w)
+	if w.flush(); w.err != nil {
+		return broken(w.err)
+	}
+
+	// After an error the server skips the rest of the data, and then is ready.
+	for {
+		message, receiveErr := conn.ReceiveMessage(ctx)
+		if receiveErr != nil {
+			return broken(receiveErr)
+		}
+		switch m := message.(type) {
+		case *pgproto3.CommandComplete:
+			if tag := pgconn.NewCommandTag(string(m.CommandTag)); !tag.Select() {
+				rows += tag.RowsAffected()
+			}
+		case *pgproto3.ErrorResponse:
+			err = pgconn.ErrorResponseToPgError(m)
+		case *pgproto3.ReadyForQuery:
+			return rows, err
+		}
+	}
 }
 
-const copyChunk = 60 << 10
+const (
+	flushBytes = 128 << 10
+	// A longer body is sent from where it lies, in pieces that the server can buffer cheaply.
+	inlineBodyBytes = 32 << 10
+	bodyPieceBytes  = 1 << 20
+)
 
-func newCopyStream(rows []row, encode func(*copyStream, *row)) *copyStream {
-	s := &copyStream{rows: rows, encode: encode}
-	s.buffer.Grow(min(copyChunk, 2048*len(rows)) + 8192)
-	s.buffer.WriteString("PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00" + "\x00\x00\x00\x00") // signature, flags, extension
-	return s
+type copyBuffer [flushBytes + 2*inlineBodyBytes]byte
+
+var copyBuffers = sync.Pool{New: func() any { return new(copyBuffer) }}
+
+// copyWriter encodes rows in COPY's binary format, as CopyData messages.
+type copyWriter struct {
+	to      io.Writer
+	err     error
+	buffer  []byte
+	message int // where the length of the open message goes
 }
 
-func (s *copyStream) Read(p []byte) (int, error) {
-	for len(s.rows) > 0 && len(s.tail) == 0 && s.buffer.Len() < copyChunk {
-		s.encode(s, &s.rows[0])
-		s.rows = s.rows[1:]
+// table writes the data of one COPY statement.
+func (w *copyWriter) table(rows []row, encode func(*copyWriter, *row)) {
+	w.openMessage()
+	w.buffer = append(w.buffer, "PGCOPY\n\xff\r\n\x00\x00\x00\x00\x00\x00\x00\x00\x00"...) // signature, flags, extension
+	for i := range rows {
+		if encode(w, &rows[i]); len(w.buffer) >= flushBytes {
+			w.flushWith(nil)
+		}
 	}
-	if len(s.rows) == 0 && len(s.tail) == 0 && !s.ended {
-		s.ended = true
-		s.fields(-1)
+	w.fields(-1)
+	w.closeMessage(0)
+	w.buffer = append(w.buffer, 'c', 0, 0, 0, 4) // CopyDone
+}
+
+func (w *copyWriter) openMessage() {
+	w.buffer = append(w.buffer, 'd', 0, 0, 0, 0)
+	w.message = len(w.buffer) - 4
+}
+
+func (w *copyWriter) closeMessage(unbuffered int) {
+	binary.BigEndian.PutUint32(w.buffer[w.message:], uint32(len(w.buffer)-w.message+unbuffered))
+}
+
+// flushWith ends the open message with tail, sends it, and opens another.
+func (w *copyWriter) flushWith(tail []byte) {
+	w.closeMessage(len(tail))
+	w.flush()
+	w.send(tail)
+	w.openMessage()
+}
+
+func (w *copyWriter) flush() {
+	w.send(w.buffer)
+	w.buffer = w.buffer[:0]
+}
+
+func (w *copyWriter) send(data []byte) {
+	if w.err == nil && len(data) > 0 {
+		_, w.err = w.to.Write(data)
 	}
-	n, _ := s.buffer.Read(p)
-	if s.buffer.Len() == 0 {
-		copied := copy(p[n:], s.tail)
-		s.tail, n = s.tail[copied:], n+copied
-	}
-	if n == 0 {
-		return 0, io.EOF
-	}
-	return n, nil
 }
 
 // fields starts a row.
-func (s *copyStream) fields(n int16) {
-	s.buffer.Write(binary.BigEndian.AppendUint16(s.buffer.AvailableBuffer(), uint16(n)))
+func (w *copyWriter) fields(n int16) { w.buffer = binary.BigEndian.AppendUint16(w.buffer, uint16(n)) }
+
+func (w *copyWriter) length(n int) { w.buffer = binary.BigEndian.AppendUint32(w.buffer, uint32(n)) }
+
+func (w *copyWriter) null() { w.length(-1) }
+
+func (w *copyWriter) smallint(n int16) {
+	w.length(2)
+	w.buffer = binary.BigEndian.AppendUint16(w.buffer, uint16(n))
 }
 
-func (s *copyStream) length(n int) {
-	s.buffer.Write(binary.BigEndian.AppendUint32(s.buffer.AvailableBuffer(), uint32(n)))
+func (w *copyWriter) integer(n int) {
+	w.length(4)
+	w.buffer = binary.BigEndian.AppendUint32(w.buffer, uint32(n))
 }
 
-func (s *copyStream) null() { s.length(-1) }
-
-func (s *copyStream) smallint(n int16) {
-	s.length(2)
-	s.fields(n)
+func (w *copyWriter) bigint(n int64) {
+	w.length(8)
+	w.buffer = binary.BigEndian.AppendUint64(w.buffer, uint64(n))
 }
 
-func (s *copyStream) integer(n int) {
-	s.length(4)
-	s.length(n)
-}
-
-func (s *copyStream) bigint(n int64) {
-	s.length(8)
-	s.buffer.Write(binary.BigEndian.AppendUint64(s.buffer.AvailableBuffer(), uint64(n)))
-}
-
-func (s *copyStream) boolean(b bool) {
-	if b {
-		s.text("\x01")
+func (w *copyWriter) bigintOrNull(n int64) {
+	if n == 0 {
+		w.null()
 	} else {
-		s.text("\x00")
+		w.bigint(n)
+	}
+}
+
+func (w *copyWriter) timeOrNull(t time.Time) {
+	const postgresEpoch = 946684800_000_000 // 2000-01-01 in Unix microseconds
+	if t.IsZero() {
+		w.null()
+	} else {
+		w.bigint(t.UnixMicro() - postgresEpoch)
+	}
+}
+
+func (w *copyWriter) boolean(b bool) {
+	if b {
+		w.text("\x01")
+	} else {
+		w.text("\x00")
 	}
 }
 
 // text writes a text or bytea value.
-func (s *copyStream) text(v string) {
-	s.length(len(v))
-	s.buffer.WriteString(v)
+func (w *copyWriter) text(v string) {
+	w.length(len(v))
+	w.buffer = append(w.buffer, v...)
 }
 
-func (s *copyStream) textIf(v string, present bool) {
+func (w *copyWriter) textIf(v string, present bool) {
 	if present {
-		s.text(v)
+		w.text(v)
 	} else {
-		s.null()
+		w.null()
 	}
 }
 
-func (s *copyStream) textOrNull(v string) { s.textIf(v, v != "") }
+func (w *copyWriter) textOrNull(v string) { w.textIf(v, v != "") }
 
-func (s *copyStream) bigintOrNull(n int64) {
-	if n == 0 {
-		s.null()
-	} else {
-		s.bigint(n)
-	}
-}
-
-func (s *copyStream) timeOrNull(t time.Time) {
-	const postgresEpoch = 946684800_000_000 // 2000-01-01 in Unix microseconds
-	if t.IsZero() {
-		s.null()
-	} else {
-		s.bigint(t.UnixMicro() - postgresEpoch)
-	}
-}
-
-func (s *copyStream) uuid(v *[16]byte) {
-	s.length(len(v))
-	s.buffer.Write(v[:])
-}
-
-func (s *copyStream) jsonbIf(document string, present bool) {
+func (w *copyWriter) jsonbIf(document string, present bool) {
 	if !present {
-		s.null()
+		w.null()
 		return
 	}
-	s.length(1 + len(document))
-	s.buffer.WriteByte(1) // format version
-	s.buffer.WriteString(document)
+	const formatVersion = 1
+	w.length(1 + len(document))
+	w.buffer = append(append(w.buffer, formatVersion), document...)
 }
 
-// lastBytea writes a bytea value that ends its row.
-func (s *copyStream) lastBytea(v []byte) {
-	s.length(len(v))
-	if len(v) > 4096 {
-		s.tail = v
-	} else {
-		s.buffer.Write(v)
+// bytes writes a bytea or uuid value.
+func (w *copyWriter) bytes(v []byte) {
+	w.length(len(v))
+	for len(v) > inlineBodyBytes {
+		piece := min(len(v), bodyPieceBytes)
+		w.flushWith(v[:piece])
+		v = v[piece:]
 	}
+	w.buffer = append(w.buffer, v...)
 }

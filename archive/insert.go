@@ -15,25 +15,25 @@ const copyLetters = `
 		digest, looping, origin_exchange, routing_key, message_id, correlation_id, message_type, last_error)
 	FROM STDIN (FORMAT binary)`
 
-func (c *change) encodeLetter(s *copyStream, r *row) {
-	s.fields(17)
-	s.bigint(r.id)
-	s.timeOrNull(c.now)
-	s.bigint(r.groupID)
-	s.bigint(r.sub.Epoch)
-	s.bigint(r.DeathCount)
-	s.timeOrNull(r.DiedAt)
-	s.bigintOrNull(r.duplicateOf)
-	s.integer(int(r.sub.ID))
-	s.integer(len(r.Message.Body))
-	s.uuid((*[16]byte)(&r.Digest))
-	s.boolean(r.Looping)
-	s.textIf(r.Exchange, r.HasExchange)
-	s.text(r.RoutingKey)
-	s.textOrNull(r.MessageID)
-	s.textOrNull(r.CorrelationID)
-	s.textOrNull(r.MessageType)
-	s.textOrNull(r.note)
+func (c *change) encodeLetter(w *copyWriter, r *row) {
+	w.fields(17)
+	w.bigint(r.id)
+	w.timeOrNull(c.now)
+	w.bigint(r.groupID)
+	w.bigint(r.sub.Epoch)
+	w.bigint(r.DeathCount)
+	w.timeOrNull(r.DiedAt)
+	w.bigintOrNull(r.duplicateOf)
+	w.integer(int(r.sub.ID))
+	w.integer(len(r.Message.Body))
+	w.bytes(r.Digest[:])
+	w.boolean(r.Looping)
+	w.textIf(r.Exchange, r.HasExchange)
+	w.text(r.RoutingKey)
+	w.textOrNull(r.MessageID)
+	w.textOrNull(r.CorrelationID)
+	w.textOrNull(r.MessageType)
+	w.textOrNull(r.note)
 }
 
 const copyPayloads = `
@@ -41,37 +41,49 @@ const copyPayloads = `
 		first_reason, first_queue, last_reason, last_queue, properties, headers, header_frame, body)
 	FROM STDIN (FORMAT binary)`
 
-func encodePayload(s *copyStream, r *row) {
-	s.fields(14)
-	s.bigint(r.id)
-	s.smallint(int16(r.Implied))
-	s.boolean(r.BodyIsText)
-	s.text(r.Message.Exchange)
-	s.text(r.Message.RoutingKey)
-	s.textOrNull(r.ContentType)
+func encodePayload(w *copyWriter, r *row) {
+	w.fields(14)
+	w.bigint(r.id)
+	w.smallint(int16(r.Implied))
+	w.boolean(r.BodyIsText)
+	w.text(r.Message.Exchange)
+	w.text(r.Message.RoutingKey)
+	w.textOrNull(r.ContentType)
 	for _, text := range [...]string{r.First.Reason, r.First.Queue, r.Last.Reason, r.Last.Queue} {
-		s.textIf(text, text != "" && r.Implied == triage.ImpliedNone)
+		w.textIf(text, text != "" && r.Implied == triage.ImpliedNone)
 	}
-	s.textOrNull(r.Properties)
-	s.jsonbIf(r.Headers, len(r.Headers) > len("{}"))
-	s.text(r.Message.Header)
-	s.lastBytea(r.Message.Body)
+	w.textOrNull(r.Properties)
+	w.jsonbIf(r.Headers, len(r.Headers) > len("{}"))
+	w.text(r.Message.Header)
+	w.bytes(r.Message.Body)
 }
 
-func (c *change) copyRows(ctx context.Context, conn *pgx.Conn, rows []row) error {
-	if len(rows) == 0 {
-		return nil
+// splitForCopy divides rows among COPY statements. PostgreSQL buffers up to 1,000
+// rows of a binary COPY whatever their size, at a cost that grows with their square.
+func splitForCopy(rows []row) (parts [][]row) {
+	const maxRows, maxBytes = 128, 256 << 10
+	for len(rows) > 0 {
+		n, size := 0, 0
+		for ; n < min(len(rows), maxRows) && size < maxBytes; n++ {
+			size += rows[n].Message.Size()
+		}
+		parts, rows = append(parts, rows[:n]), rows[n:]
 	}
-	if err := copyInto(ctx, conn, copyLetters, rows, c.encodeLetter); err != nil {
-		return err
-	}
-	return copyInto(ctx, conn, copyPayloads, rows, encodePayload)
+	return parts
 }
 
-func copyInto(ctx context.Context, conn *pgx.Conn, statement string, rows []row, encode func(*copyStream, *row)) error {
-	tag, err := conn.PgConn().CopyFrom(ctx, newCopyStream(rows, encode), statement)
-	if err == nil && tag.RowsAffected() != int64(len(rows)) {
-		return fmt.Errorf("the database kept %d of %d rows; remove the trigger that drops them", tag.RowsAffected(), len(rows))
+// insert runs the statements in prelude and then inserts the rows, in one round trip.
+func (c *change) insert(ctx context.Context, conn *pgx.Conn, prelude string, rows []row) error {
+	parts := splitForCopy(rows)
+	query := prelude + strings.Repeat(";"+copyLetters+";"+copyPayloads, len(parts))
+	kept, err := runCopies(ctx, conn.PgConn(), query, func(w *copyWriter) {
+		for _, part := range parts {
+			w.table(part, c.encodeLetter)
+			w.table(part, encodePayload)
+		}
+	})
+	if want := int64(2 * len(rows)); err == nil && kept != want {
+		return fmt.Errorf("the database kept %d of %d rows; remove the trigger that drops them", kept, want)
 	}
 	return err
 }
@@ -83,13 +95,10 @@ func isRefusedValue(err error) bool {
 	return strings.HasPrefix(state, "22") || strings.HasPrefix(state, "23") || strings.HasPrefix(state, "54")
 }
 
-// copyAroundRefusals finds the rows that the database refuses by halving, and
+// insertAroundRefusals finds the rows that the database refuses by halving, and
 // stores each of those without its text and JSON copies. The message stays whole.
-func (c *change) copyAroundRefusals(ctx context.Context, conn *pgx.Conn, rows []row) error {
-	if _, err := conn.Exec(ctx, `SAVEPOINT part`); err != nil {
-		return err
-	}
-	refusal := c.copyRows(ctx, conn, rows)
+func (c *change) insertAroundRefusals(ctx context.Context, conn *pgx.Conn, rows []row) error {
+	refusal := c.insert(ctx, conn, `SAVEPOINT part`, rows)
 	if !isRefusedValue(refusal) {
 		return refusal
 	}
@@ -97,13 +106,13 @@ func (c *change) copyAroundRefusals(ctx context.Context, conn *pgx.Conn, rows []
 		return err
 	}
 	if half := len(rows) / 2; half > 0 {
-		if err := c.copyAroundRefusals(ctx, conn, rows[:half]); err != nil {
+		if err := c.insertAroundRefusals(ctx, conn, rows[:half]); err != nil {
 			return err
 		}
-		return c.copyAroundRefusals(ctx, conn, rows[half:])
+		return c.insertAroundRefusals(ctx, conn, rows[half:])
 	}
 	r := &rows[0]
 	r.Letter = &triage.Letter{Message: r.Message, Digest: r.Digest}
 	r.note = "stored without its text and JSON columns, which PostgreSQL refused with SQLSTATE " + sqlState(refusal)
-	return c.copyRows(ctx, conn, rows)
+	return c.insert(ctx, conn, "", rows)
 }

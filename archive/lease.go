@@ -49,7 +49,8 @@ func (s *Store) Renew(ctx context.Context, replica triage.Replica, ttl time.Dura
 // leased to another replica. empty says that the DLQ was seen to hold nothing.
 func (s *Store) Subscribe(ctx context.Context, replica triage.Replica, dlq triage.DLQStatus, empty bool) (triage.Subscription, bool, error) {
 	sub := triage.Subscription{DLQ: dlq.DLQ, ID: dlq.ID}
-	if err := s.probe(ctx); err != nil {
+	// DLQs that subscribe at the same moment share one probe.
+	if _, err, _ := s.probes.Do("", func() (any, error) { return nil, s.probe(ctx) }); err != nil {
 		return sub, false, fmt.Errorf("write a trial letter: %w", err)
 	}
 	taken := true

@@ -66,10 +66,10 @@ func (s *Store) Save(ctx context.Context, batches []*triage.Batch) ([]triage.Rec
 // write runs the transaction, which queueEnd must end. The DLQs' rows are locked
 // last, in the same packet as that end.
 func (c *change) write(ctx context.Context, conn *pgx.Conn, queueEnd func(*pgx.Batch)) error {
-	err := c.begin(ctx, conn, c.copyRows)
+	err := c.insert(ctx, conn, begin+";"+makeDurable, c.rows)
 	if isRefusedValue(err) {
-		if _, err = conn.Exec(ctx, `ROLLBACK`); err == nil {
-			err = c.begin(ctx, conn, c.copyAroundRefusals)
+		if _, err = conn.Exec(ctx, "ROLLBACK;"+begin+";"+makeDurable); err == nil {
+			err = c.insertAroundRefusals(ctx, conn, c.rows)
 		}
 	}
 	if err != nil {
@@ -86,16 +86,6 @@ func (c *change) write(ctx context.Context, conn *pgx.Conn, queueEnd func(*pgx.B
 		return errRaced
 	}
 	return err
-}
-
-// begin starts a transaction and inserts the rows.
-func (c *change) begin(ctx context.Context, conn *pgx.Conn, insert func(context.Context, *pgx.Conn, []row) error) error {
-	var b pgx.Batch
-	queueBegin(&b)
-	if err := conn.SendBatch(ctx, &b).Close(); err != nil {
-		return err
-	}
-	return insert(ctx, conn, c.rows)
 }
 
 // queueFence aborts the transaction, by setting a NOT NULL column to NULL, if

@@ -62,7 +62,7 @@ func TestRowsThatATriggerDropsAreAnError(t *testing.T) {
 		CREATE FUNCTION drop_row() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
 		CREATE TRIGGER drop_row BEFORE INSERT ON coroner.payload FOR EACH ROW EXECUTE FUNCTION drop_row()`)
 	_, err := f.Save(t.Context(), []*triage.Batch{feed.batch(message("a", ""))})
-	require.ErrorContains(t, err, "kept 0 of 1 rows")
+	require.ErrorContains(t, err, "kept 1 of 2 rows")
 }
 
 func TestCommitWhoseReplyIsLostIsNotRepeated(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/sync/singleflight"
 )
 
 const (
@@ -24,7 +25,8 @@ const (
 
 // Store is safe for concurrent use. Its methods set no deadlines of their own.
 type Store struct {
-	pool *pgxpool.Pool
+	pool   *pgxpool.Pool
+	probes singleflight.Group
 }
 
 // Open prepares a store without connecting.
@@ -55,13 +57,18 @@ func (s *Store) Close() {
 	}
 }
 
-// queueBegin starts a transaction whose commit survives a crash of the server,
-// whatever its defaults, and which ends by itself if this process freezes.
-func queueBegin(b *pgx.Batch) {
-	b.Queue(`BEGIN ISOLATION LEVEL READ COMMITTED`)
-	b.Queue(`
+// These two statements start a transaction whose commit survives a crash of the
+// server, whatever its defaults, and which ends by itself if this process freezes.
+const (
+	begin       = `BEGIN ISOLATION LEVEL READ COMMITTED`
+	makeDurable = `
 		SELECT set_config('idle_in_transaction_session_timeout', '60s', true),
-		       CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END`)
+		       CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END`
+)
+
+func queueBegin(b *pgx.Batch) {
+	b.Queue(begin)
+	b.Queue(makeDurable)
 }
 
 // durably sends what queue adds as one transaction in one round trip.

@@ -2,14 +2,21 @@ package consumer
 
 import (
 	"context"
+	"maps"
+	"sync"
 	"time"
 
 	"coroner/triage"
 )
 
 const (
-	// With two workers, one slow transaction does not stop the other DLQs.
-	commitWorkers = 2
+	// With two at once, one slow transaction does not stop the other DLQs.
+	maxTransactions = 2
+
+	// A DLQ is busy for busyPeriod after it asks for a commit.
+	busyPeriod     = 500 * time.Millisecond
+	waitPerBusyDLQ = 250 * time.Microsecond
+	maxGatherWait  = 10 * time.Millisecond
 
 	// A commit may take saveTimeout, and a further second for each MiB.
 	saveTimeout = 10 * time.Second
@@ -21,6 +28,7 @@ type committer struct {
 	store    Store
 	metrics  *metrics
 	requests chan commitRequest
+	lastSeen map[int32]time.Time // by DLQ
 }
 
 type commitRequest struct {
@@ -34,7 +42,7 @@ type commitResult struct {
 }
 
 func newCommitter(store Store, metrics *metrics) *committer {
-	return &committer{store: store, metrics: metrics, requests: make(chan commitRequest)}
+	return &committer{store: store, metrics: metrics, requests: make(chan commitRequest), lastSeen: map[int32]time.Time{}}
 }
 
 // save makes one attempt. After an error the batch may or may not be stored.
@@ -50,21 +58,29 @@ func (c *committer) save(ctx context.Context, batch *triage.Batch) (triage.Recei
 }
 
 func (c *committer) run(ctx context.Context) {
+	var transactions sync.WaitGroup
+	defer transactions.Wait()
+	slots := make(chan struct{}, maxTransactions)
 	for {
+		slots <- struct{}{}
 		select {
 		case first := <-c.requests:
-			c.commit(ctx, first)
+			requests := c.gather(first)
+			transactions.Go(func() {
+				c.commit(ctx, requests)
+				<-slots
+			})
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
-func (c *committer) commit(ctx context.Context, first commitRequest) {
-	requests, size := c.gather(first)
+func (c *committer) commit(ctx context.Context, requests []commitRequest) {
+	size := 0
 	batches := make([]*triage.Batch, len(requests))
 	for i, request := range requests {
-		batches[i] = request.batch
+		batches[i], size = request.batch, size+request.batch.Size()
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, saveTimeout+time.Duration(size>>20)*time.Second)
@@ -82,16 +98,33 @@ func (c *committer) commit(ctx context.Context, first commitRequest) {
 	}
 }
 
-// gather adds the requests that are already waiting, up to the size of a full batch.
-func (c *committer) gather(first commitRequest) (requests []commitRequest, size int) {
-	requests, size = []commitRequest{first}, first.batch.Size()
+// gather returns first and the requests that join it, up to the size of a full
+// batch. It waits a little for the other DLQs that are busy, and not at all if there are none.
+func (c *committer) gather(first commitRequest) []commitRequest {
+	now := time.Now()
+	maps.DeleteFunc(c.lastSeen, func(_ int32, at time.Time) bool { return now.Sub(at) > busyPeriod })
+	c.lastSeen[first.batch.Subscription.ID] = now
+	busy := len(c.lastSeen)
+	timeout := time.NewTimer(min(time.Duration(busy)*waitPerBusyDLQ, maxGatherWait))
+	defer timeout.Stop()
+
+	requests, letters, size := []commitRequest{first}, len(first.batch.Letters), first.batch.Size()
 	for size < batchBytes {
+		var next commitRequest
 		select {
-		case next := <-c.requests:
-			requests, size = append(requests, next), size+next.batch.Size()
+		case next = <-c.requests:
 		default:
-			return requests, size
+			if len(requests) >= busy || letters >= batchLetters {
+				return requests
+			}
+			select {
+			case next = <-c.requests:
+			case <-timeout.C:
+				return requests
+			}
 		}
+		c.lastSeen[next.batch.Subscription.ID] = now
+		requests, letters, size = append(requests, next), letters+len(next.batch.Letters), size+next.batch.Size()
 	}
-	return requests, size
+	return requests
 }

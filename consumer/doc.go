@@ -9,8 +9,8 @@
 //   - It never rejects a message. Through a database outage it keeps its
 //     connection and retries the commit.
 //   - It subscribes only after the store has shown that it can write a letter.
-//   - Each subscription starts with a window of one message and at most doubles
-//     it with each commit, so a process that keeps crashing puts little at risk.
+//   - Each subscription starts with a window of one message. After a crash it at
+//     most doubles it with each commit, so a crash loop puts little at risk.
 //   - Each subscription is recorded as unclean before it starts. When enough
 //     have ended that way to threaten the messages at the head of the DLQ, the
 //     DLQ is held until an operator resumes it.

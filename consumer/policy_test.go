@@ -13,18 +13,19 @@ import (
 	"coroner/triage"
 )
 
-func TestWindowAtMostDoublesAndSparesTheBroker(t *testing.T) {
+func TestWindowAtMostDoublesAfterACrashAndSparesTheBroker(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		window := rapid.IntRange(1, maxWindow).Draw(t, "window")
 		unacknowledged := rapid.IntRange(1, window).Draw(t, "unacknowledged")
 		size := rapid.IntRange(0, 512<<20).Draw(t, "size")
-		next := nextWindow(window, unacknowledged, size)
+		next := nextWindow(window, growth(triage.Subscription{Unclean: 1}), unacknowledged, size)
 		require.True(t, next >= 1 && next <= min(2*window, maxWindow), next)
 		require.True(t, next <= 4 || next*size <= 2*windowBytes, next)
 		require.True(t, next <= window || unacknowledged == window, next)
 	})
-	assert.Equal(t, 2, nextWindow(1, 1, 1024))
-	assert.Equal(t, 2, nextWindow(maxWindow, 1, 15<<20))
+	assert.Equal(t, 2, nextWindow(1, 2, 1, 1024))
+	assert.Equal(t, 8, nextWindow(1, growth(triage.Subscription{}), 1, 1024))
+	assert.Equal(t, 2, nextWindow(maxWindow, 2, 1, 15<<20))
 }
 
 func TestSuspectsRemainUntilEveryReturnedMessageIsStored(t *testing.T) {

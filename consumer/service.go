@@ -93,9 +93,7 @@ func New(source Source, replica triage.Replica, store Store, log *slog.Logger, r
 func (s *Service) Run(ctx context.Context) {
 	finishing, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	var drainers, committers sync.WaitGroup
-	for range commitWorkers {
-		committers.Go(func() { s.committer.run(finishing) })
-	}
+	committers.Go(func() { s.committer.run(finishing) })
 	for _, d := range s.drainers {
 		drainers.Go(func() { d.run(ctx, finishing) })
 	}

@@ -69,7 +69,7 @@ func (s *subscription) pump(ctx context.Context, stop <-chan struct{}) error {
 	for {
 		select {
 		case <-s.inbox.wake:
-			s.inbox.linger(min(s.window, batchLetters))
+			s.inbox.linger(min((s.window+1)/2, batchLetters)) // half, so that the broker has room to send more
 			window := s.commit(ctx)
 			if s.dropped != nil {
 				return s.dropped
@@ -146,7 +146,7 @@ func (s *subscription) commit(ctx context.Context) (window int) {
 	if s.Faults > 0 && suspects.remain() {
 		return 1 // the broker may crash on one of them, and would return the others with it
 	}
-	return nextWindow(s.window, s.committed-s.acked+s.inbox.waiting(), batch.Size()/len(letters))
+	return nextWindow(s.window, growth(s.Subscription), s.committed-s.acked+s.inbox.waiting(), batch.Size()/len(letters))
 }
 
 // ack is the only place that acknowledges, and it goes no further than committed.

@@ -36,6 +36,7 @@ type Options struct {
 // Run serves until ctx ends, and then returns nil. It waits out any outage, and
 // fails only on a database that this binary must not use.
 func Run(ctx context.Context, o Options) error {
+	tuneCollector()
 	host, err := os.Hostname()
 	if err != nil {
 		return fmt.Errorf("read the host name: %w", err)

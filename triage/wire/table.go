@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"encoding/binary"
 	"iter"
 	"math"
 )
@@ -22,10 +23,12 @@ func (t Table) Fields() iter.Seq2[string, Value] {
 }
 
 func cutField(encoded string) (name string, value Value, rest string, ok bool) {
-	c := cursor{rest: encoded}
-	name = c.takeSized(1)
-	value = c.takeValue()
-	return name, value, c.rest, !c.failed
+	if len(encoded) == 0 || len(encoded) <= int(encoded[0]) {
+		return "", Value{}, "", false
+	}
+	end := 1 + int(encoded[0])
+	value, rest, ok = cutValue(encoded[end:])
+	return encoded[1:end], value, rest, ok
 }
 
 // Kind is the tag that gives a value's type on the wire.
@@ -60,26 +63,36 @@ type Value struct {
 	raw  string
 }
 
-func (c *cursor) takeValue() Value {
-	v := Value{kind: Kind(bigEndian(c.take(1)))}
-	switch v.kind {
+func cutValue(encoded string) (value Value, rest string, ok bool) {
+	if encoded == "" {
+		return Value{}, "", false
+	}
+	kind, rest := Kind(encoded[0]), encoded[1:]
+	var size uint64
+	switch kind {
 	case KindVoid:
 	case KindBool, KindInt8, KindUint8:
-		v.raw = c.take(1)
+		size = 1
 	case KindInt16, KindUint16:
-		v.raw = c.take(2)
+		size = 2
 	case KindInt32, KindUint32, KindFloat32:
-		v.raw = c.take(4)
+		size = 4
 	case KindDecimal:
-		v.raw = c.take(5)
+		size = 5
 	case KindInt64, KindLong, KindFloat64, KindTimestamp:
-		v.raw = c.take(8)
+		size = 8
 	case KindString, KindBytes, KindArray, KindTable:
-		v.raw = c.takeSized(4)
+		if len(rest) < 4 {
+			return Value{}, "", false
+		}
+		size, rest = uint64(binary.BigEndian.Uint32([]byte(rest[:4]))), rest[4:]
 	default:
-		c.failed = true
+		return Value{}, "", false
 	}
-	return v
+	if size > uint64(len(rest)) {
+		return Value{}, "", false
+	}
+	return Value{kind, rest[:size]}, rest[size:], true
 }
 
 // Kind returns the type of v, or zero if it is absent.
@@ -145,11 +158,12 @@ func (v Value) Elements() iter.Seq[Value] {
 		if v.kind != KindArray {
 			return
 		}
-		for c := (cursor{rest: v.raw}); ; {
-			element := c.takeValue()
-			if c.failed || !yield(element) {
+		for rest := v.raw; ; {
+			element, next, ok := cutValue(rest)
+			if !ok || !yield(element) {
 				return
 			}
+			rest = next
 		}
 	}
 }
