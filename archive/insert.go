@@ -61,7 +61,7 @@ func encodePayload(w *copyWriter, r *row) {
 // splitForCopy divides rows among COPY statements. PostgreSQL buffers up to 1,000
 // rows of a binary COPY whatever their size, at a cost that grows with their square.
 func splitForCopy(rows []row) (parts [][]row) {
-	const maxRows, maxBytes = 128, 256 << 10
+	const maxRows, maxBytes = 128, 1 << 20
 	for len(rows) > 0 {
 		n, size := 0, 0
 		for ; n < min(len(rows), maxRows) && size < maxBytes; n++ {

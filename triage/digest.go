@@ -20,9 +20,10 @@ type Digest [16]byte
 // deliveryCounters are the only headers that change between deliveries.
 var deliveryCounters = []string{"x-delivery-count", "x-acquired-count"}
 
-func digest(scratch []byte, dlq DLQ, m Message, header *wire.Header, diedAt time.Time) Digest {
+// digest encodes all but the body into envelope, an empty buffer.
+func digest(envelope []byte, dlq DLQ, m Message, header *wire.Header, diedAt time.Time) Digest {
 	body := xxh3.Hash128(m.Body).Bytes()
-	envelope := append(scratch, body[:]...)
+	envelope = append(envelope, body[:]...)
 	for _, name := range [...]string{dlq.Source, dlq.Vhost, dlq.Queue, m.Exchange, m.RoutingKey} {
 		envelope = wire.AppendSized(envelope, name)
 	}

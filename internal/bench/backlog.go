@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"coroner/internal/harness"
 	"coroner/triage"
 )
@@ -18,10 +20,11 @@ type load struct {
 
 // backlog describes DLQs that all hold the same loads, one behind another.
 type backlog struct {
-	kind   harness.QueueType
-	dlqs   int
-	reason triage.Reason
-	loads  []load
+	kind    harness.QueueType
+	dlqs    int
+	reason  triage.Reason
+	loads   []load
+	reshape func(*amqp.Publishing) // if set, changes each message
 }
 
 func uniform(kind harness.QueueType, dlqs, letters, size int) backlog {
@@ -69,7 +72,14 @@ func (b backlog) fill(ctx context.Context, site *harness.Site, origin string) er
 	}
 	for i, l := range b.loads {
 		orders := harness.Orders(fmt.Sprintf("%s-%d", origin, i), l.size)
-		if err := site.Client.Doom(ctx, b.reason, origin, dlq, l.letters, orders); err != nil {
+		err := site.Client.Doom(ctx, b.reason, origin, dlq, l.letters, func(i int) amqp.Publishing {
+			message := orders(i)
+			if b.reshape != nil {
+				b.reshape(&message)
+			}
+			return message
+		})
+		if err != nil {
 			return err
 		}
 	}

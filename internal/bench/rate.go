@@ -19,6 +19,11 @@ func rateMeasurements(rounds int) []measurement {
 	rejected := uniform(harness.Quorum, 1, 100_000, 1<<10)
 	rejected.reason = triage.Rejected
 
+	traced := uniform(harness.Classic, 1, 100_000, 1<<10)
+	traced.reshape = addHeaders
+	itemised := uniform(harness.Classic, 1, 10_000, 64<<10)
+	itemised.reshape = itemise
+
 	rate := func(name string, b backlog) measurement {
 		return measurement{name, func(ctx context.Context, servers harness.Servers) (string, error) {
 			return compareRates(ctx, servers, b, rounds)
@@ -28,10 +33,12 @@ func rateMeasurements(rounds int) []measurement {
 		rate("1 KiB classic", uniform(harness.Classic, 1, 100_000, 1<<10)),
 		rate("1 KiB quorum", uniform(harness.Quorum, 1, 100_000, 1<<10)),
 		rate("1 KiB rejected, quorum", rejected),
+		rate("1 KiB with headers, classic", traced),
 		rate("100 B classic", uniform(harness.Classic, 1, 100_000, 100)),
 		rate("100 B quorum", uniform(harness.Quorum, 1, 100_000, 100)),
 		rate("64 KiB classic", uniform(harness.Classic, 1, 10_000, 64<<10)),
 		rate("64 KiB quorum", uniform(harness.Quorum, 1, 10_000, 64<<10)),
+		rate("64 KiB compressible, classic", itemised),
 		rate("200 DLQs classic", uniform(harness.Classic, 200, 500, 1<<10)),
 		rate("200 DLQs quorum", uniform(harness.Quorum, 200, 500, 1<<10)),
 	}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"math"
 	"time"
+	// The linkname directives need it.
 	_ "unsafe"
 
 	amqp "github.com/rabbitmq/amqp091-go"
