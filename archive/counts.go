@@ -36,10 +36,7 @@ const foldLock = 0x636f726f666f6c64
 func (s *Store) FoldCounts(ctx context.Context) error {
 	_, err := s.pool.Exec(ctx, `
 		WITH delta AS (
-			DELETE FROM coroner.count_delta
-			WHERE (SELECT pg_try_advisory_xact_lock($1))
-			  AND ctid = ANY (ARRAY(SELECT ctid FROM coroner.count_delta LIMIT 100000))
-			RETURNING *
+			DELETE FROM coroner.count_delta WHERE (SELECT pg_try_advisory_xact_lock($1)) RETURNING *
 		), minutes AS (
 			INSERT INTO coroner.minute_total AS t (group_id, minute, letters)
 			SELECT group_id, minute, sum(letters) FROM delta GROUP BY 1, 2

@@ -63,14 +63,14 @@ func (s *Store) Pause(ctx context.Context, id int32) error {
 	return nil
 }
 
-// Resume lifts a pause and a hold. Only lifting a hold forgets the failed
-// subscriptions, since the operator has then been told of them.
+// Resume lifts a pause and a hold. Lifting a hold allows one more attempt, not
+// a fresh count: the messages at the head of the DLQ have few returns left.
 func (s *Store) Resume(ctx context.Context, id int32) error {
 	err := s.durably(ctx, func(b *pgx.Batch) {
 		b.Queue(`
 			UPDATE coroner.dlq
 			SET paused = false, held = NULL, problem = NULL,
-			    unclean = CASE WHEN held IS NULL THEN unclean ELSE 0 END,
+			    excused = CASE WHEN held IS NULL THEN excused ELSE unclean END,
 			    faults = least(faults, 1)
 			WHERE id = $1`, id)
 	})

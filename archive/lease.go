@@ -48,7 +48,7 @@ func (s *Store) Renew(ctx context.Context, replica triage.Replica, ttl time.Dura
 // Unsubscribe says otherwise. It reports false if the DLQ is paused, held or
 // leased to another replica. empty says that the DLQ was seen to hold nothing.
 func (s *Store) Subscribe(ctx context.Context, replica triage.Replica, dlq triage.DLQStatus, empty bool) (triage.Subscription, bool, error) {
-	sub := triage.Subscription{DLQ: dlq.DLQ, ID: dlq.ID}
+	sub := triage.Subscription{DLQ: dlq.DLQ, ID: dlq.ID, Holder: replica.Token}
 	// DLQs that subscribe at the same moment share one probe.
 	if _, err, _ := s.probes.Do("", func() (any, error) { return nil, s.probe(ctx) }); err != nil {
 		return sub, false, fmt.Errorf("write a trial letter: %w", err)
@@ -65,13 +65,14 @@ func (s *Store) Subscribe(ctx context.Context, replica triage.Replica, dlq triag
 			UPDATE coroner.dlq q
 			SET holder = $2, epoch = epoch + 1, last_batch = 0, problem = NULL,
 			    unclean = CASE WHEN $3 THEN 1 ELSE unclean + 1 END,
+			    excused = CASE WHEN $3 THEN 0 ELSE excused END,
 			    faults = CASE WHEN $3 THEN 0 ELSE faults END
 			FROM free
 			WHERE q.id = free.id AND q.holder IS NOT DISTINCT FROM free.holder AND NOT paused AND held IS NULL
-			RETURNING epoch, unclean - 1, faults`,
+			RETURNING epoch, unclean - 1, excused, faults`,
 			dlq.ID, replica.Token, empty,
 		).QueryRow(func(row pgx.Row) error {
-			err := row.Scan(&sub.Epoch, &sub.Unclean, &sub.Faults)
+			err := row.Scan(&sub.Epoch, &sub.Unclean, &sub.Excused, &sub.Faults)
 			if errors.Is(err, pgx.ErrNoRows) {
 				taken, err = false, nil
 			}
@@ -92,8 +93,8 @@ func (s *Store) Unsubscribe(ctx context.Context, sub triage.Subscription, end tr
 			UPDATE coroner.dlq
 			SET holder = NULL, unclean = greatest(unclean - $3::boolean::int, 0), faults = faults + $4::boolean::int,
 			    held = nullif($5, '')
-			WHERE id = $1 AND epoch = $2 AND holder IS NOT NULL`,
-			sub.ID, sub.Epoch, end.Clean, end.Fault, triage.CleanText(end.Hold))
+			WHERE id = $1 AND epoch = $2 AND holder = $6`,
+			sub.ID, sub.Epoch, end.Clean, end.Fault, triage.CleanText(end.Hold), sub.Holder)
 	})
 	if err != nil {
 		return fmt.Errorf("record end of subscription: %w", err)

@@ -9,7 +9,10 @@ import (
 )
 
 // position is how far a DLQ has got.
-type position struct{ epoch, lastBatch int64 }
+type position struct {
+	epoch, lastBatch int64
+	holder           string
+}
 
 // plan reads all that saving the batches depends on, in one round trip unless
 // a group is new, and decides what to write. It takes no locks: what it reads
@@ -18,6 +21,7 @@ func plan(ctx context.Context, conn *pgx.Conn, batches []*triage.Batch) (*change
 	c := &change{}
 	var ids []int64
 	var reads pgx.Batch
+	reads.Queue(`SELECT ` + planAfresh)
 	positions := queuePositions(&reads, batches)
 	groups := newGroupSet(batches)
 	groups.queueLookup(&reads)
@@ -39,7 +43,7 @@ func plan(ctx context.Context, conn *pgx.Conn, batches []*triage.Batch) (*change
 	receipts := make([]triage.Receipt, len(batches))
 	for i, batch := range batches {
 		switch at := positions[batch.Subscription.ID]; {
-		case at.epoch != batch.Subscription.Epoch:
+		case at.epoch != batch.Subscription.Epoch || at.holder != batch.Subscription.Holder || at.lastBatch > batch.Number:
 			receipts[i].Fenced = true
 		case at.lastBatch < batch.Number:
 			receipts[i].Known = c.add(batch, earlier)
@@ -78,10 +82,10 @@ func queuePositions(b *pgx.Batch, batches []*triage.Batch) map[int32]position {
 		ids[i] = batch.Subscription.ID
 	}
 	positions := make(map[int32]position, len(ids))
-	b.Queue(`SELECT id, epoch, last_batch FROM coroner.dlq WHERE id = ANY ($1)`, ids).Query(func(rows pgx.Rows) error {
+	b.Queue(`SELECT id, epoch, last_batch, coalesce(holder, '') FROM coroner.dlq WHERE id = ANY ($1)`, ids).Query(func(rows pgx.Rows) error {
 		var id int32
 		var at position
-		_, err := pgx.ForEachRow(rows, []any{&id, &at.epoch, &at.lastBatch}, func() error {
+		_, err := pgx.ForEachRow(rows, []any{&id, &at.epoch, &at.lastBatch, &at.holder}, func() error {
 			positions[id] = at
 			return nil
 		})

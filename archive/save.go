@@ -93,16 +93,19 @@ func (c *change) write(ctx context.Context, conn *pgx.Conn, queueEnd func(*pgx.B
 func (c *change) queueFence(b *pgx.Batch) {
 	var ids []int32
 	var epochs, numbers []int64
+	var holders []string
 	var cleared []bool
 	for _, batch := range c.batches {
 		ids, epochs = append(ids, batch.Subscription.ID), append(epochs, batch.Subscription.Epoch)
+		holders = append(holders, batch.Subscription.Holder)
 		numbers, cleared = append(numbers, batch.Number), append(cleared, batch.Cleared)
 	}
 	b.Queue(`
 		UPDATE coroner.dlq q
-		SET last_batch = CASE WHEN q.epoch = b.epoch AND q.last_batch < b.number THEN b.number END,
+		SET last_batch = CASE WHEN q.epoch = b.epoch AND q.holder = b.holder AND q.last_batch < b.number THEN b.number END,
 		    unclean = CASE WHEN b.cleared THEN 1 ELSE q.unclean END,
+		    excused = CASE WHEN b.cleared THEN 0 ELSE q.excused END,
 		    faults = CASE WHEN b.cleared THEN 0 ELSE least(q.faults, 1) END
-		FROM unnest($1::int[], $2::bigint[], $3::bigint[], $4::boolean[]) AS b (id, epoch, number, cleared)
-		WHERE q.id = b.id`, ids, epochs, numbers, cleared)
+		FROM unnest($1::int[], $2::bigint[], $3::bigint[], $4::boolean[], $5::text[]) AS b (id, epoch, number, cleared, holder)
+		WHERE q.id = b.id`, ids, epochs, numbers, cleared, holders)
 }

@@ -2,9 +2,11 @@ package archive_test
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -122,6 +124,50 @@ func TestTakeoverDuringAWriteFencesOnlyThatDLQ(t *testing.T) {
 	require.NoError(t, saving.Wait())
 	assert.Equal(t, []triage.Receipt{{Fenced: true}, {}}, receipts)
 	assert.Equal(t, []string{"(current)"}, f.rows(`SELECT message_id FROM coroner.dead_letters`))
+}
+
+// A restore, or a failover to a replica that is behind, can give an epoch out twice.
+func TestReusedEpochDoesNotPassForItsFirstHolder(t *testing.T) {
+	f := newFixture(t)
+	first := f.subscribe(0)
+	f.exec(`UPDATE coroner.dlq SET epoch = 0, holder = NULL`)
+	require.True(t, f.rivalTakes())
+	second := &feed{Subscription: first.Subscription}
+	second.Holder = rival.Token
+
+	assert.Equal(t, []triage.Receipt{{}}, f.save(second.batch(message("a", ""))))
+	for range 2 {
+		assert.Equal(t, []triage.Receipt{{Fenced: true}}, f.save(first.batch(message("b", ""))))
+	}
+	require.NoError(t, f.Unsubscribe(t.Context(), first.Subscription, triage.Ending{}))
+	assert.Equal(t, rival, f.dlq(0).Holder)
+}
+
+func TestRedeliveryCheckDoesNotKeepThePlanOfASmallTable(t *testing.T) {
+	f := newFixture(t)
+	f.Store = open(t, f.url) // used from one goroutine, so it keeps to one connection
+	feed := f.subscribe(0)
+	save := func(n int) {
+		messages := make([]triage.Message, n)
+		for i := range messages {
+			messages[i] = again(message(fmt.Sprint(feed.batches, i), ""))
+		}
+		f.save(feed.batch(messages...))
+	}
+	f.exec(`ALTER TABLE coroner.letter SET (autovacuum_enabled = off)`)
+	save(1)
+	f.exec(`ANALYZE coroner.letter`)
+	for range 20 {
+		save(1)
+	}
+	for range 10 {
+		save(500)
+	}
+	f.Close() // a server process reports its statistics when it ends
+	require.Eventually(t, func() bool {
+		return len(f.rows(`SELECT FROM pg_stat_user_tables WHERE relname = 'letter' AND n_tup_ins > 5021`)) > 0
+	}, time.Minute, 10*time.Millisecond)
+	assert.Equal(t, []string{"(t)"}, f.rows(`SELECT seq_tup_read < 1000000 FROM pg_stat_user_tables WHERE relname = 'letter'`))
 }
 
 func TestRedeliveryIsAnEarlierLetterOncePerEpoch(t *testing.T) {

@@ -47,7 +47,7 @@ func newDrainer(service *Service, dlq triage.DLQ, log *slog.Logger) *drainer {
 // update passes on what the store says of the DLQ. Only one goroutine calls it.
 func (d *drainer) update(status triage.DLQStatus) {
 	d.mu.Lock()
-	if status.Paused || status.Epoch > d.epoch {
+	if status.Paused || status.Epoch > d.epoch || d.isAnothers(status) {
 		d.stopSub()
 	}
 	d.mu.Unlock()
@@ -56,6 +56,10 @@ func (d *drainer) update(status triage.DLQStatus) {
 	default:
 	}
 	d.updates <- status
+}
+
+func (d *drainer) isAnothers(status triage.DLQStatus) bool {
+	return status.Holder.Token != "" && status.Holder != d.service.replica
 }
 
 // run starts nothing new once ctx ends, and abandons what it has in hand when finishing does.
@@ -94,7 +98,7 @@ func (d *drainer) awaitTurn(ctx context.Context) (triage.DLQStatus, bool) {
 				d.reporter.set(Held, status.Held)
 			case status.Paused:
 				d.reporter.set(Paused, "")
-			case status.Holder.Token != "" && status.Holder != d.service.replica:
+			case d.isAnothers(status):
 				d.reporter.set(Standby, "")
 			default:
 				return status, true
@@ -145,8 +149,8 @@ func (d *drainer) drain(ctx, finishing context.Context, status triage.DLQStatus)
 	}
 	stop := d.begin(ctx, sub)
 	defer d.end()
-	if sub.Unclean >= maxUnclean(d.service.source.DeliveryLimit) {
-		d.unsubscribe(finishing, sub, triage.Ending{Clean: true, Hold: uncleanHold(sub)})
+	if hold := uncleanHold(sub, d.service.source.DeliveryLimit); hold != "" {
+		d.unsubscribe(finishing, sub, triage.Ending{Clean: true, Hold: hold})
 		return nil
 	}
 

@@ -3,10 +3,8 @@ package consumer
 import (
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 
-	"coroner/internal/broker"
 	"coroner/triage"
 )
 
@@ -15,42 +13,17 @@ import (
 // the message at the head of the DLQ that does it.
 const maxFaults = 3
 
-// maxUnclean leaves a quarter of the delivery limit for returns that Coroner
-// does not see, such as an operator's peek, and for resuming.
-func maxUnclean(deliveryLimit int) int { return max(deliveryLimit*3/4, 1) }
-
-// suspects tracks the messages that earlier subscriptions may have returned.
-// The broker delivers those before any other.
-type suspects struct {
-	atMost int // how many are still to be committed
-}
-
-func newSuspects(sub triage.Subscription, depth broker.Depth) suspects {
-	if sub.Unclean == 0 && sub.Faults == 0 {
-		return suspects{}
+// uncleanHold returns why the subscription must not start, or "". It leaves a
+// quarter of the delivery limit for returns that Coroner does not see, such as an
+// operator's peek, and for resuming.
+func uncleanHold(sub triage.Subscription, deliveryLimit int) string {
+	if sub.Unclean < max(deliveryLimit*3/4, 1) || sub.Unclean <= sub.Excused {
+		return ""
 	}
-	const mostUnacknowledged = 2 * maxWindow // two consumers overlap in a resize
-	if depth.Consumers > 0 {
-		// One may be a dead subscription whose messages are yet to come back.
-		return suspects{atMost: mostUnacknowledged}
-	}
-	return suspects{atMost: min(depth.Ready, mostUnacknowledged)}
-}
-
-func (s suspects) remain() bool { return s.atMost > 0 }
-
-// after returns what is left once the letters are committed.
-func (s suspects) after(letters []*triage.Letter) suspects {
-	if slices.ContainsFunc(letters, func(l *triage.Letter) bool { return !l.Message.Redelivered }) {
-		return suspects{}
-	}
-	return suspects{atMost: max(s.atMost-len(letters), 0)}
-}
-
-func uncleanHold(sub triage.Subscription) string {
-	return fmt.Sprintf("%d subscriptions were cut short before the messages at the head of the DLQ were stored, "+
-		"and a quorum queue deletes a message that is returned too often. Find what keeps ending the process or its "+
-		"connection, raise the DLQ's delivery limit if it has one, then run: %s", sub.Unclean, resumeCommand(sub.DLQ))
+	return fmt.Sprintf("%d subscriptions were cut short before the messages at the head of the DLQ were stored, and a quorum "+
+		"queue with a delivery limit of %d deletes a message that is returned more often than that. Find what keeps ending the "+
+		"process or its connection, and raise the DLQ's limit if it has one. Then allow one more attempt with: %s",
+		sub.Unclean, deliveryLimit, resumeCommand(sub.DLQ))
 }
 
 func faultHold(dlq triage.DLQ) string {

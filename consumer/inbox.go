@@ -16,6 +16,8 @@ const (
 	// memoryBudget bounds the uncommitted messages of the whole process. A larger
 	// message is read when nothing else is in hand.
 	memoryBudget = 32 << 20
+	// inboxBudget leaves room for other DLQs when one cannot commit.
+	inboxBudget = memoryBudget - 1<<20
 	// letterOverhead is roughly what a letter takes beyond its header and body.
 	letterOverhead = 1 << 10
 
@@ -33,8 +35,9 @@ var errInboxClosed = errors.New("the subscription has ended")
 // The connection's reader calls Reserve and Receive; one other goroutine calls the rest.
 type inbox struct {
 	dlq    triage.DLQ
-	memory *semaphore.Weighted
-	wake   chan struct{} // has a value whenever letters are waiting and nobody is lingering
+	memory *semaphore.Weighted // of the process
+	share  *semaphore.Weighted // of this inbox
+	wake   chan struct{}       // has a value whenever letters are waiting and nobody is lingering
 
 	mu       sync.Mutex
 	letters  []*triage.Letter
@@ -45,13 +48,16 @@ type inbox struct {
 }
 
 func newInbox(dlq triage.DLQ, memory *semaphore.Weighted) *inbox {
-	return &inbox{dlq: dlq, memory: memory, wake: make(chan struct{}, 1)}
+	return &inbox{dlq: dlq, memory: memory, share: semaphore.NewWeighted(inboxBudget), wake: make(chan struct{}, 1)}
 }
 
-func weight(size int) int64 { return int64(min(size+letterOverhead, memoryBudget)) }
+func weight(size int) int64 { return int64(min(size+letterOverhead, inboxBudget)) }
 
 // Reserve waits until there is memory for a message.
 func (in *inbox) Reserve(ctx context.Context, size int) error {
+	if err := in.share.Acquire(ctx, weight(size)); err != nil {
+		return err
+	}
 	if err := in.memory.Acquire(ctx, weight(size)); err != nil {
 		return err
 	}
@@ -143,6 +149,7 @@ func (in *inbox) release(letters []*triage.Letter) {
 	defer in.mu.Unlock()
 	in.reserved -= total
 	in.memory.Release(total)
+	in.share.Release(total)
 }
 
 // close gives back all memory. Letters not committed by now are left to the broker.

@@ -29,15 +29,26 @@ func TestWindowAtMostDoublesAfterACrashAndSparesTheBroker(t *testing.T) {
 }
 
 func TestSuspectsRemainUntilEveryReturnedMessageIsStored(t *testing.T) {
-	again := &triage.Letter{Message: triage.Message{Redelivered: true}}
+	fresh, again := &triage.Letter{}, &triage.Letter{Message: triage.Message{Redelivered: true}}
 	crashed := triage.Subscription{Unclean: 1}
+	remain := func(s suspects, committed int, letters ...*triage.Letter) bool {
+		return s.after(committed, letters).remain
+	}
 
-	assert.False(t, newSuspects(triage.Subscription{}, broker.Depth{Ready: 2}).remain())
+	assert.False(t, newSuspects(triage.Subscription{}, broker.Depth{Ready: 2}).remain)
 	two := newSuspects(crashed, broker.Depth{Ready: 2})
-	assert.True(t, two.after([]*triage.Letter{again}).remain())
-	assert.False(t, two.after([]*triage.Letter{again, again}).remain())
-	assert.False(t, two.after([]*triage.Letter{{}}).remain(), "a fresh message comes after all returned ones")
-	assert.True(t, newSuspects(crashed, broker.Depth{Consumers: 1}).after([]*triage.Letter{again}).remain())
+	assert.True(t, remain(two, 0, again))
+	assert.False(t, remain(two, 1, again))
+	assert.False(t, remain(two, 0, fresh), "a fresh message comes after all returned ones")
+
+	elsewhere := newSuspects(crashed, broker.Depth{Consumers: 1})
+	assert.True(t, remain(elsewhere, 100_000, fresh), "a dead connection may still have them")
+	elsewhere.locate(10, 50)
+	assert.True(t, remain(elsewhere, 8, fresh, fresh), "these came before they were returned")
+	assert.False(t, remain(elsewhere, 10, fresh))
+	elsewhere.locate(12, 0)
+	assert.True(t, remain(elsewhere, 11))
+	assert.False(t, remain(elsewhere, 12))
 }
 
 func TestPrintedCommandKeepsAnyQueueNameOneArgument(t *testing.T) {
@@ -55,7 +66,10 @@ func TestInboxAdmitsAnyOneMessageAndGivesAllMemoryBack(t *testing.T) {
 	huge := triage.Message{Body: make([]byte, memoryBudget+1)}
 	require.NoError(t, in.Reserve(t.Context(), huge.Size()))
 	in.Receive(huge)
-	assert.False(t, memory.TryAcquire(1))
+	assert.False(t, in.share.TryAcquire(1))
+	other := newInbox(triage.DLQ{}, memory)
+	require.NoError(t, other.Reserve(t.Context(), 512<<10), "one DLQ must not starve the others")
+	other.close()
 	in.release(in.take())
 
 	require.NoError(t, in.Reserve(t.Context(), 10)) // and the connection breaks before the body

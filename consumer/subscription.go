@@ -20,7 +20,6 @@ type subscription struct {
 	suspects suspects
 
 	window    int
-	consuming bool // the broker has accepted a consumer
 	batches   int64
 	committed int // every delivery up to this tag is stored
 	acked     int
@@ -32,7 +31,8 @@ type subscription struct {
 // run drains until stop is closed or something fails, and closes the connection.
 // Ending ctx abandons the letters in hand.
 func (s *subscription) run(ctx context.Context, stop <-chan struct{}) (triage.Ending, error) {
-	err := s.pump(ctx, stop)
+	p := &pump{subscription: s}
+	err := p.run(ctx, stop)
 	// Commit what has arrived even if the connection is gone: the broker may no longer have it.
 	for s.dropped == nil && s.inbox.waiting() > 0 {
 		s.commit(ctx)
@@ -42,7 +42,7 @@ func (s *subscription) run(ctx context.Context, stop <-chan struct{}) (triage.En
 	closeErr := s.conn.Close()
 
 	ending := triage.Ending{
-		Clean: errors.Join(err, ackErr, closeErr) == nil || !s.consuming && errors.Is(err, broker.ErrRefused),
+		Clean: errors.Join(err, ackErr, closeErr) == nil || !p.consuming && errors.Is(err, broker.ErrRefused),
 		Fault: errors.Is(err, broker.ErrFault),
 	}
 	if ending.Fault && s.committed == 0 && s.Faults+1 >= maxFaults {
@@ -58,75 +58,28 @@ func (s *subscription) run(ctx context.Context, stop <-chan struct{}) (triage.En
 	return ending, err
 }
 
-// pump returns nil once the consumer is cancelled and all its deliveries are in the inbox.
-//
-// Calls to the broker run on a goroutine of their own, because a reply can be
-// queued behind bodies that will not be read until a commit frees memory.
-// Nothing is acknowledged during one.
-func (s *subscription) pump(ctx context.Context, stop <-chan struct{}) error {
-	call := s.resize(1)
-	stopping, cancelling := false, false
-	for {
-		select {
-		case <-s.inbox.wake:
-			s.inbox.linger(min((s.window+1)/2, batchLetters)) // half, so that the broker has room to send more
-			window := s.commit(ctx)
-			if s.dropped != nil {
-				return s.dropped
-			}
-			if call == nil && window != s.window {
-				call = s.resize(window)
-			}
-		case err := <-call:
-			if err != nil || cancelling {
-				return err
-			}
-			call, s.consuming = nil, true
-			s.drainer.reporter.set(Draining, "")
-		case <-stop:
-			stop, stopping = nil, true
-		case <-s.conn.Done():
-			if call != nil && !s.consuming {
-				if err := <-call; err != nil {
-					return err // it knows whether the broker refused
-				}
-			}
-			return s.conn.Err()
-		}
-
-		switch {
-		case call != nil:
-		case stopping:
-			call, cancelling = inBackground(s.conn.Cancel), true
-		default:
-			if err := s.ack(); err != nil {
-				return err
-			}
-		}
-	}
-}
-
-func (s *subscription) resize(window int) <-chan error {
-	s.window = window
-	return inBackground(func() error { return s.conn.Consume(s.Queue, window) })
-}
-
-func inBackground(call func() error) <-chan error {
-	result := make(chan error, 1)
-	go func() { result <- call() }()
-	return result
-}
-
-// commit stores the next batch, however long the database takes to come back,
-// and returns the window to go on with. If it cannot, it sets dropped.
+// commit saves the next batch, and returns the window to go on with.
 func (s *subscription) commit(ctx context.Context) (window int) {
 	letters := s.inbox.take()
 	if len(letters) == 0 {
 		return s.window
 	}
+	size := s.save(ctx, letters)
+	if s.dropped != nil {
+		return s.window
+	}
+	if s.Faults > 0 && s.suspects.remain {
+		return 1 // the broker may crash on one of them, and would return the others with it
+	}
+	return nextWindow(s.window, growth(s.Subscription), s.received()-s.acked, size/len(letters))
+}
+
+// save stores letters, however long the database takes to come back, and
+// returns their size. If it cannot, it sets dropped.
+func (s *subscription) save(ctx context.Context, letters []*triage.Letter) (size int) {
 	s.batches++
-	suspects := s.suspects.after(letters)
-	batch := &triage.Batch{Subscription: s.Subscription, Number: s.batches, Letters: letters, Cleared: !suspects.remain()}
+	suspects := s.suspects.after(s.committed, letters)
+	batch := &triage.Batch{Subscription: s.Subscription, Number: s.batches, Letters: letters, Cleared: !suspects.remain}
 	receipt, err := retryStore(ctx, s.drainer.reporter, func() (triage.Receipt, error) {
 		return s.drainer.service.committer.save(ctx, batch)
 	})
@@ -136,18 +89,16 @@ func (s *subscription) commit(ctx context.Context) (window int) {
 	}
 	if err != nil {
 		s.dropped = err
-		return s.window
+		return 0
 	}
 	s.committed += len(letters)
 	s.suspects = suspects
 	s.drainer.metrics.count(letters, receipt)
 	s.drainer.reporter.set(Draining, "")
-
-	if s.Faults > 0 && suspects.remain() {
-		return 1 // the broker may crash on one of them, and would return the others with it
-	}
-	return nextWindow(s.window, growth(s.Subscription), s.committed-s.acked+s.inbox.waiting(), batch.Size()/len(letters))
+	return batch.Size()
 }
+
+func (s *subscription) received() int { return s.committed + s.inbox.waiting() }
 
 // ack is the only place that acknowledges, and it goes no further than committed.
 func (s *subscription) ack() error {

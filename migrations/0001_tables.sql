@@ -25,6 +25,7 @@ CREATE TABLE coroner.dlq (
     epoch      bigint  NOT NULL DEFAULT 0, -- rises with each subscription
     last_batch bigint  NOT NULL DEFAULT 0, -- the last one committed in this epoch
     unclean    integer NOT NULL DEFAULT 0, -- includes the running subscription
+    excused    integer NOT NULL DEFAULT 0, -- unclean when a hold was last lifted
     faults     integer NOT NULL DEFAULT 0,
     paused     boolean NOT NULL DEFAULT false,
     held       text,

@@ -21,12 +21,17 @@ type DLQStatus struct {
 // Subscription is a lease on a DLQ, good for one connection to the broker.
 type Subscription struct {
 	DLQ
-	ID    int32
-	Epoch int64 // rises with each subscription to the DLQ
+	ID int32
+	// Epoch rises with each subscription to the DLQ. A database that is restored or
+	// fails over can give one out twice, so Holder, the replica's token, is checked too.
+	Epoch  int64
+	Holder string
 
 	// Unclean counts the earlier subscriptions that may have returned the
 	// messages now at the head of the DLQ.
 	Unclean int
+	// Excused is what Unclean was when an operator last lifted a hold, or zero.
+	Excused int
 	// Faults counts those that the broker ended with an internal error since
 	// the last commit, and is at least 1 while their messages may remain.
 	Faults int

@@ -18,7 +18,7 @@ func newPause(env config.Env) *cobra.Command {
 		Long:  "Stop every replica draining a DLQ, also across restarts. Returns once the batch in hand is stored.",
 	}
 	return onDLQ(cmd, env, func(ctx context.Context, store *archive.Store, target ops.Target) (string, error) {
-		return fmt.Sprintf("Paused %q. Its messages stay in the broker until it is resumed.", target.Queue),
+		return fmt.Sprintf("Paused %q. Nothing is taken from it until it is resumed.", target.Queue),
 			ops.Pause(ctx, store, target)
 	})
 }

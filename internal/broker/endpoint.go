@@ -57,6 +57,12 @@ func ParseURL(raw string) (Endpoint, error) {
 // Vhost returns the virtual host.
 func (e Endpoint) Vhost() string { return e.uri.Vhost }
 
+// DetectionTime is how long the broker can take to notice that a connection is
+// dead: three heartbeats, or 30 s of not being read.
+func (e Endpoint) DetectionTime() time.Duration {
+	return max(3*e.heartbeat, 30*time.Second) + 5*time.Second
+}
+
 // String returns the scheme and address.
 func (e Endpoint) String() string { return e.uri.Scheme + "://" + e.address() }
 

@@ -28,25 +28,37 @@ func (c *Conn) Depth(queue string) (Depth, error) {
 // consumer. That starts before the old one is cancelled, because an auto-delete
 // queue is deleted, messages and all, the moment it has none.
 func (c *Conn) Consume(queue string, window int) error {
-	if err := c.channel.Qos(window, 0, false); err != nil {
-		return c.explain(err)
+	tag, err := c.startConsumer(queue, window)
+	if err == nil && c.consumer != "" {
+		err = c.Cancel()
 	}
-	c.consumers++
-	tag := fmt.Sprintf("coroner-%d", c.consumers)
-	// Priority 0 is the default. Streams refuse the argument, which is how we know one.
-	if _, err := c.channel.Consume(queue, tag, false, false, false, false, amqp.Table{"x-priority": int32(0)}); err != nil {
-		return c.explain(err)
-	}
-	err := c.Cancel()
 	c.consumer = tag
 	return err
 }
 
+// Nudge starts and cancels a spare consumer. On RabbitMQ 3, a classic queue with
+// a single active consumer delivers nothing after Consume has replaced that
+// consumer, until it gets another message or another consumer.
+func (c *Conn) Nudge(queue string) error {
+	tag, err := c.startConsumer(queue, 1)
+	if err != nil {
+		return err
+	}
+	return c.explain(c.channel.Cancel(tag, false))
+}
+
+func (c *Conn) startConsumer(queue string, window int) (tag string, err error) {
+	c.consumers++
+	tag = fmt.Sprintf("coroner-%d", c.consumers)
+	if err = c.channel.Qos(window, 0, false); err == nil {
+		// Priority 0 is the default. Streams refuse the argument, which is how we know one.
+		_, err = c.channel.Consume(queue, tag, false, false, false, false, amqp.Table{"x-priority": int32(0)})
+	}
+	return tag, c.explain(err)
+}
+
 // Cancel stops deliveries. When it returns nil, the receiver has had them all.
 func (c *Conn) Cancel() error {
-	if c.consumer == "" {
-		return nil
-	}
 	return c.explain(c.channel.Cancel(c.consumer, false))
 }
 

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -118,8 +119,17 @@ func TestCrashLoopIsHeldBeforeTheDeliveryLimit(t *testing.T) {
 		p.Kill()
 		s.awaitDepth(dlq, 200)
 	}
-	s.mendWrites()
+
+	// Resuming without a cure costs one return, not fifteen.
+	s.run(0, "resume", dlq)
 	p := s.serve()
+	s.awaitStatus(p, dlq, consumer.Stalled)
+	p.Kill()
+	s.awaitDepth(dlq, 200)
+	p = s.serve()
+	assert.Contains(t, s.awaitStatus(p, dlq, consumer.Held), "16 subscriptions")
+
+	s.mendWrites()
 	s.run(0, "resume", dlq)
 	s.requireEachOnce(p, 200)
 }
@@ -154,6 +164,54 @@ func TestOccasionalCommitsDoNotHideACrashLoop(t *testing.T) {
 	s.Settings.AMQPURL = s.Vhost.URL
 	s.run(0, "resume", dlq)
 	s.requireEachOnce(s.serve(), backlog)
+}
+
+// Each time, the process dies holding one message while the broker keeps its
+// connection, and the next process commits a fresh letter before that message is back.
+func TestFreshLettersDoNotHideAMessageOnADeadConnection(t *testing.T) {
+	t.Parallel()
+	s := newSiteWithDLQ(t, harness.Quorum)
+	s.Settings.Extra = []string{"CORONER_DELIVERY_LIMIT=4"}
+	s.fill(1)
+	orders := harness.Orders("m", 200)
+	var dead *rig.Proxy
+	for start := range 3 {
+		s.Settings.AMQPURL = s.Vhost.URL
+		proxy := s.proxyBroker()
+		stuck := proxy.FreezeAt(rig.ToClient, []byte("m-0"))
+		p := s.serve()
+		if dead != nil {
+			s.kill(dlq, 1, func(int) amqp.Publishing { return orders(start) })
+			s.awaitStored(start)
+			dead.Cut()
+		}
+		s.awaitClosed("the message", stuck)
+		p.Kill()
+		dead = proxy
+	}
+	s.Settings.AMQPURL = s.Vhost.URL
+	p := s.serve()
+	s.awaitStatus(p, dlq, consumer.Held)
+	dead.Cut()
+	s.run(0, "resume", dlq)
+	s.requireEachOnce(p, 3)
+}
+
+func TestCrashIsForgottenOnceTheDeadConnectionHasGoneAndTheDLQIsEmpty(t *testing.T) {
+	t.Parallel()
+	s := newSiteWithDLQ(t, harness.Quorum)
+	dead := s.proxyBroker()
+	p := s.serve()
+	s.awaitStatus(p, dlq, consumer.Draining)
+	dead.Freeze()
+	p.Kill()
+
+	s.Settings.AMQPURL = s.Vhost.URL
+	s.awaitStatus(s.serve(), dlq, consumer.Draining)
+	unclean := func() int { return value[int](s, `SELECT unclean FROM coroner.dlq`) }
+	assert.Equal(t, 2, unclean())
+	dead.Cut()
+	s.await("only the running subscription to count", func() bool { return unclean() == 1 })
 }
 
 func TestKillsOfAnIdleProcessCauseNoHold(t *testing.T) {
