@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 	"text/tabwriter"
 
@@ -70,8 +71,12 @@ func run(ctx context.Context, servers harness.Servers, site *harness.Site) error
 	if err := printTriage(ctx, site); err != nil {
 		return err
 	}
-	fmt.Printf("\nLook for yourself:\n  psql '%s'\n  curl http://%s/readyz\n  %s (vhost %s)\n\nPress Ctrl-C to stop.\n",
-		site.Settings.DatabaseURL, site.Settings.HTTPAddr, servers.Broker.ManagementURL, site.Vhost.Name)
+	// The URL holds a password, so it goes in a private file that is removed with the binary.
+	urlFile := filepath.Join(filepath.Dir(string(servers.Coroner)), "database-url")
+	if err := os.WriteFile(urlFile, []byte(site.Settings.DatabaseURL), 0o600); err != nil {
+		return err
+	}
+	fmt.Printf("\nLook for yourself:\n  psql \"$(cat '%s')\"\n  curl http://%s/readyz\n\nPress Ctrl-C to stop.\n", urlFile, site.Settings.HTTPAddr)
 	select {
 	case <-ctx.Done():
 		return coroner.Stop()

@@ -173,16 +173,21 @@ func TestFreshLettersDoNotHideAMessageOnADeadConnection(t *testing.T) {
 	s := newSiteWithDLQ(t, harness.Quorum)
 	s.Settings.Extra = []string{"CORONER_DELIVERY_LIMIT=4"}
 	s.fill(1)
-	orders := harness.Orders("m", 200)
+	orders, sent := harness.Orders("m", 200), 1
 	var dead *rig.Proxy
-	for start := range 3 {
+	for range 3 {
 		s.Settings.AMQPURL = s.Vhost.URL
 		proxy := s.proxyBroker()
 		stuck := proxy.FreezeAt(rig.ToClient, []byte("m-0"))
 		p := s.serve()
 		if dead != nil {
-			s.kill(dlq, 1, func(int) amqp.Publishing { return orders(start) })
-			s.awaitStored(start)
+			s.awaitStatus(p, dlq, consumer.Draining)
+			before := s.stored()
+			s.await("a fresh letter", func() bool { // the first few may go to the dead connection
+				s.kill(dlq, 1, func(int) amqp.Publishing { return orders(sent) })
+				sent++
+				return s.stored() > before
+			})
 			dead.Cut()
 		}
 		s.awaitClosed("the message", stuck)
@@ -194,7 +199,8 @@ func TestFreshLettersDoNotHideAMessageOnADeadConnection(t *testing.T) {
 	s.awaitStatus(p, dlq, consumer.Held)
 	dead.Cut()
 	s.run(0, "resume", dlq)
-	s.requireEachOnce(p, 3)
+	s.awaitStored(sent)
+	s.requireEachOnce(p, sent)
 }
 
 func TestCrashIsForgottenOnceTheDeadConnectionHasGoneAndTheDLQIsEmpty(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 )
 
 // awaitLimit is far beyond any wait in a working system, even on a busy machine.
-const awaitLimit = 3 * time.Minute
+const awaitLimit = 2 * time.Minute
 
 // Await polls until check reports true or fails, or until ctx or its own limit ends.
 func Await(ctx context.Context, what string, check func() (bool, error)) error {
