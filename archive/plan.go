@@ -21,7 +21,7 @@ func plan(ctx context.Context, conn *pgx.Conn, batches []*triage.Batch) (*change
 	c := &change{}
 	var ids []int64
 	var reads pgx.Batch
-	reads.Queue(`SELECT ` + planAfresh)
+	reads.Queue(`SELECT ` + planForGrowth)
 	positions := queuePositions(&reads, batches)
 	groups := newGroupSet(batches)
 	groups.queueLookup(&reads)

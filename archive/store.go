@@ -57,16 +57,17 @@ func (s *Store) Close() {
 	}
 }
 
-// planAfresh stops the server reusing a plan made when a table was small. One
-// that scans all letters for each redelivery would last until the next ANALYZE.
-const planAfresh = `set_config('plan_cache_mode', 'force_custom_plan', true)`
+// planForGrowth makes the server plan each statement once, and with indexes.
+// Otherwise a plan made while a table was small could scan all letters for each
+// redelivery until the next ANALYZE.
+const planForGrowth = `set_config('plan_cache_mode', 'force_generic_plan', true), set_config('enable_seqscan', 'off', true)`
 
 // These two statements start a transaction whose commit survives a crash of the
 // server, whatever its defaults, and which ends by itself if this process freezes.
 const (
 	begin       = `BEGIN ISOLATION LEVEL READ COMMITTED`
 	makeDurable = `
-		SELECT ` + planAfresh + `, set_config('idle_in_transaction_session_timeout', '60s', true),
+		SELECT ` + planForGrowth + `, set_config('idle_in_transaction_session_timeout', '60s', true),
 		       CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END`
 )
 

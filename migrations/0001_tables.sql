@@ -74,8 +74,9 @@ CREATE TABLE coroner.letter (
     last_error      text
 );
 CREATE INDEX letter_digest ON coroner.letter (digest, epoch);
-CREATE INDEX letter_group_id ON coroner.letter (group_id);
-CREATE INDEX letter_received_at ON coroner.letter USING brin (received_at) WITH (autosummarize = on);
+-- Letters arrive in time order and groups in bursts, which suits an index of
+-- block ranges. Unlike a B-tree, it adds almost nothing to an insert.
+CREATE INDEX letter_ranges ON coroner.letter USING brin (received_at, group_id int8_minmax_multi_ops) WITH (autosummarize = on);
 
 -- The part that never changes. The bytea columns are the message as delivered.
 CREATE TABLE coroner.payload (
