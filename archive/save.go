@@ -66,9 +66,9 @@ func (s *Store) Save(ctx context.Context, batches []*triage.Batch) ([]triage.Rec
 // write runs the transaction, which queueEnd must end. The DLQs' rows are locked
 // last, in the same packet as that end.
 func (c *change) write(ctx context.Context, conn *pgx.Conn, queueEnd func(*pgx.Batch)) error {
-	err := c.insert(ctx, conn, begin+";"+makeDurable, c.rows)
+	err := c.insert(ctx, conn, beginQuery, c.rows)
 	if isRefusedValue(err) {
-		if _, err = conn.Exec(ctx, "ROLLBACK;"+begin+";"+makeDurable); err == nil {
+		if _, err = conn.Exec(ctx, "ROLLBACK;"+beginQuery); err == nil {
 			err = c.insertAroundRefusals(ctx, conn, c.rows)
 		}
 	}

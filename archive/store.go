@@ -65,15 +65,18 @@ const planForGrowth = `set_config('plan_cache_mode', 'force_generic_plan', true)
 // These two statements start a transaction whose commit survives a crash of the
 // server, whatever its defaults, and which ends by itself if this process freezes.
 const (
-	begin       = `BEGIN ISOLATION LEVEL READ COMMITTED`
-	makeDurable = `
+	begin         = `BEGIN ISOLATION LEVEL READ COMMITTED`
+	localSettings = `
 		SELECT ` + planForGrowth + `, set_config('idle_in_transaction_session_timeout', '60s', true),
 		       CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END`
 )
 
+// beginQuery is both, for a query of several statements.
+const beginQuery = begin + ";" + localSettings
+
 func queueBegin(b *pgx.Batch) {
 	b.Queue(begin)
-	b.Queue(makeDurable)
+	b.Queue(localSettings)
 }
 
 // durably sends what queue adds as one transaction in one round trip.

@@ -4,8 +4,8 @@ import "coroner/triage/wire"
 
 // Implied says which death headers state nothing but the verdict. Those are left
 // out of Letter.Headers, and the store's view puts them back. Most letters have
-// died once, and for them this saves a fifth of the bytes and of the database's work.
-// The values are stored.
+// died once, and for them this spares the database a second copy to parse and
+// keep. The values are stored.
 type Implied int16
 
 // Each value implies the headers of the one before it too.
@@ -42,7 +42,7 @@ func implied(r *record, v *Verdict) Implied {
 // usual fields and the verdict's values.
 func isOnlyDeath(history wire.Value, v *Verdict) bool {
 	entry, _ := onlyElement(history).Table()
-	isText := func(value wire.Value, want string) bool {
+	holds := func(value wire.Value, want string) bool {
 		text, ok := value.Text()
 		return ok && text == want
 	}
@@ -55,13 +55,13 @@ func isOnlyDeath(history wire.Value, v *Verdict) bool {
 		case "count":
 			field, same = 0, isInt && n == v.DeathCount && value.Kind() != wire.KindTimestamp
 		case "exchange":
-			field, same = 1, isText(value, v.Exchange)
+			field, same = 1, holds(value, v.Exchange)
 		case "queue":
-			field, same = 2, isText(value, v.Origin)
+			field, same = 2, holds(value, v.Origin)
 		case "reason":
-			field, same = 3, isText(value, string(v.Reason))
+			field, same = 3, holds(value, string(v.Reason))
 		case "routing-keys":
-			field, same = 4, isText(onlyElement(value), v.RoutingKey)
+			field, same = 4, holds(onlyElement(value), v.RoutingKey)
 		case "time":
 			field, same = 5, value.Kind() == wire.KindTimestamp && n == v.DiedAt.Unix()
 		}

@@ -32,8 +32,8 @@ type Subscription struct {
 	Unclean int
 	// Excused is what Unclean was when an operator last lifted a hold, or zero.
 	Excused int
-	// Faults counts those that the broker ended with an internal error since
-	// the last commit, and is at least 1 while their messages may remain.
+	// Faults counts the subscriptions that the broker ended with an internal error
+	// since the last commit, and is at least 1 while their messages may remain.
 	Faults int
 }
 
