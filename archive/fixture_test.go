@@ -61,7 +61,7 @@ func (f *fixture) prepare() {
 	_, _, err := f.Migrate(f.t.Context())
 	require.NoError(f.t, err)
 	require.NoError(f.t, f.Register(f.t.Context(), "default", "/", []string{"a", "b"}))
-	require.NoError(f.t, f.Renew(f.t.Context(), replica, time.Hour))
+	require.NoError(f.t, f.Renew(f.t.Context(), replica, time.Hour, []string{"retry"}))
 }
 
 func (f *fixture) dlq(index int) triage.DLQStatus {
@@ -74,6 +74,7 @@ func (f *fixture) dlq(index int) triage.DLQStatus {
 type feed struct {
 	triage.Subscription
 	batches int64
+	rules   triage.Rules
 }
 
 func (f *fixture) subscribe(index int) *feed {
@@ -85,9 +86,11 @@ func (f *fixture) subscribe(index int) *feed {
 
 func (f *feed) batch(messages ...triage.Message) *triage.Batch {
 	f.batches++
-	batch := &triage.Batch{Subscription: f.Subscription, Number: f.batches}
+	batch := &triage.Batch{Subscription: f.Subscription, Number: f.batches, Rules: &f.rules}
 	for _, m := range messages {
-		batch.Letters = append(batch.Letters, triage.Examine(f.DLQ, m))
+		letter := triage.Examine(f.DLQ, m)
+		letter.Routing = f.rules.Apply(f.DLQ, letter)
+		batch.Letters = append(batch.Letters, letter)
 	}
 	return batch
 }

@@ -12,11 +12,12 @@ import (
 
 const copyLetters = `
 	COPY coroner.letter (id, received_at, group_id, epoch, death_count, died_at, duplicate_of, dlq_id, body_size,
-		digest, looping, origin_exchange, routing_key, message_id, correlation_id, message_type, last_error)
+		digest, looping, origin_exchange, routing_key, message_id, correlation_id, message_type, last_error,
+		state, route, parent_id, attempt)
 	FROM STDIN (FORMAT binary)`
 
 func (c *change) encodeLetter(w *copyWriter, r *row) {
-	w.fields(17)
+	w.fields(21)
 	w.bigint(r.id)
 	w.timeOrNull(c.now)
 	w.bigint(r.groupID)
@@ -33,7 +34,11 @@ func (c *change) encodeLetter(w *copyWriter, r *row) {
 	w.textOrNull(r.MessageID)
 	w.textOrNull(r.CorrelationID)
 	w.textOrNull(r.MessageType)
-	w.textOrNull(r.note)
+	w.textOrNull(r.Why)
+	w.text(string(r.State))
+	w.textOrNull(r.RouteName())
+	w.bigintOrNull(r.ParentID)
+	w.integer(r.Attempt)
 }
 
 const copyPayloads = `
@@ -112,7 +117,10 @@ func (c *change) insertAroundRefusals(ctx context.Context, conn *pgx.Conn, rows 
 		return c.insertAroundRefusals(ctx, conn, rows[half:])
 	}
 	r := &rows[0]
-	r.Letter = &triage.Letter{Message: r.Message, Digest: r.Digest}
-	r.note = "stored without its text and JSON columns, which PostgreSQL refused with SQLSTATE " + sqlState(refusal)
+	r.Letter = &triage.Letter{Message: r.Message, Digest: r.Digest, Lineage: r.Lineage}
+	r.Disposition = triage.Disposition{
+		State: triage.Open,
+		Why:   "stored without its text and JSON columns, which PostgreSQL refused with SQLSTATE " + sqlState(refusal),
+	}
 	return c.insert(ctx, conn, "", rows)
 }

@@ -2,6 +2,7 @@ package archive
 
 import (
 	"context"
+	"math/rand/v2"
 
 	"github.com/jackc/pgx/v5"
 
@@ -14,11 +15,14 @@ type position struct {
 	holder           string
 }
 
-// plan reads all that saving the batches depends on, in one round trip unless
-// a group is new, and decides what to write. It takes no locks: what it reads
-// can change only under a later epoch, which the commit checks.
+// plan reads all that saving the batches depends on, in one round trip unless a
+// group is new or a letter has a parent, and decides what to write. It takes no
+// locks: the commit checks whatever can have changed.
 func plan(ctx context.Context, conn *pgx.Conn, batches []*triage.Batch) (*change, []triage.Receipt, error) {
-	c := &change{}
+	if err := adoptAndRoute(ctx, conn, batches); err != nil {
+		return nil, nil, err
+	}
+	c := &change{followed: map[triage.SendID]bool{}}
 	var ids []int64
 	var reads pgx.Batch
 	reads.Queue(`SELECT ` + planForGrowth)
@@ -46,7 +50,7 @@ func plan(ctx context.Context, conn *pgx.Conn, batches []*triage.Batch) (*change
 		case at.epoch != batch.Subscription.Epoch || at.holder != batch.Subscription.Holder || at.lastBatch > batch.Number:
 			receipts[i].Fenced = true
 		case at.lastBatch < batch.Number:
-			receipts[i].Known = c.add(batch, earlier)
+			receipts[i] = c.add(batch, earlier)
 		}
 	}
 	for i := range c.rows {
@@ -56,23 +60,33 @@ func plan(ctx context.Context, conn *pgx.Conn, batches []*triage.Batch) (*change
 	return c, receipts, nil
 }
 
-// add takes a batch into the change, and returns the indexes of the letters
-// that need no row because they are stored already.
-func (c *change) add(batch *triage.Batch, earlier earlierLetters) (known []int) {
+// add takes a batch into the change, but for the letters that are stored already.
+func (c *change) add(batch *triage.Batch, earlier earlierLetters) (receipt triage.Receipt) {
 	c.batches = append(c.batches, batch)
 	for i, letter := range batch.Letters {
 		r := row{Letter: letter, sub: &batch.Subscription}
 		if match, ok := earlier.take(letter); ok {
 			c.claims.add(match.id, batch.Subscription.Epoch)
 			if letter.MessageID != "" {
-				known = append(known, i)
+				receipt.Known = append(receipt.Known, i)
 				continue
 			}
 			r.duplicateOf = match.original
 		}
+		r.Disposition = c.dispose(letter)
+		receipt.Scheduled = receipt.Scheduled || r.Schedule != nil
 		c.rows = append(c.rows, r)
 	}
-	return known
+	return receipt
+}
+
+func (c *change) dispose(letter *triage.Letter) triage.Disposition {
+	letter.Followed = letter.Followed || letter.ParentID != 0 && c.followed[letter.Sent]
+	disposition := letter.Dispose(c.now, rand.Float64())
+	if letter.ParentID != 0 && disposition.Schedule != nil {
+		c.followed[letter.Sent] = true
+	}
+	return disposition
 }
 
 // queuePositions returns a map that is filled when b is sent.
@@ -82,14 +96,9 @@ func queuePositions(b *pgx.Batch, batches []*triage.Batch) map[int32]position {
 		ids[i] = batch.Subscription.ID
 	}
 	positions := make(map[int32]position, len(ids))
-	b.Queue(`SELECT id, epoch, last_batch, coalesce(holder, '') FROM coroner.dlq WHERE id = ANY ($1)`, ids).Query(func(rows pgx.Rows) error {
-		var id int32
-		var at position
-		_, err := pgx.ForEachRow(rows, []any{&id, &at.epoch, &at.lastBatch, &at.holder}, func() error {
-			positions[id] = at
-			return nil
-		})
-		return err
-	})
+	var id int32
+	var at position
+	b.Queue(`SELECT id, epoch, last_batch, coalesce(holder, '') FROM coroner.dlq WHERE id = ANY ($1)`, ids).
+		Query(forEachRow(func() { positions[id] = at }, &id, &at.epoch, &at.lastBatch, &at.holder))
 	return positions
 }

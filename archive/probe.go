@@ -3,6 +3,7 @@ package archive
 import (
 	"context"
 	"math/rand/v2"
+	"strconv"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -22,7 +23,10 @@ func (s *Store) probe(ctx context.Context) error {
 
 	id := -1 - rand.Int64N(1<<62) // no real row has it, and no other probe waits for it
 	letter := triage.Examine(triage.DLQ{}, triage.Message{Body: []byte("probe")})
-	c := change{now: time.Now(), rows: []row{{Letter: letter, sub: &triage.Subscription{}, id: id, groupID: id}}}
+	now := time.Now()
+	scheduled := triage.Disposition{State: triage.Scheduled, Schedule: &triage.Schedule{DueAt: now, ExpiresAt: now, FirstDied: now}}
+	sub := &triage.Subscription{DLQ: triage.DLQ{Source: strconv.FormatInt(id, 10)}}
+	c := change{now: now, rows: []row{{Letter: letter, sub: sub, id: id, groupID: id, Disposition: scheduled}}}
 	return c.write(ctx, conn.Conn(), func(b *pgx.Batch) {
 		b.Queue(`
 			INSERT INTO coroner.letter_group (id, fingerprint, family, ordinal, source, reason)

@@ -40,6 +40,8 @@ func queueEarlierLetters(b *pgx.Batch, batches []*triage.Batch) earlierLetters {
 	}
 
 	earlier := earlierLetters{}
+	var digest [16]byte
+	var letter earlierLetter
 	// The ORDER BY keeps the plan on the index while the table is too new to have statistics.
 	b.Queue(`
 		SELECT wanted.digest, l.id, coalesce(l.duplicate_of, l.id)
@@ -49,15 +51,7 @@ func queueEarlierLetters(b *pgx.Batch, batches []*triage.Batch) earlierLetters {
 			WHERE digest = wanted.digest AND epoch < wanted.epoch
 			ORDER BY epoch DESC LIMIT wanted.copies) l`,
 		digests, epochs, copies,
-	).Query(func(rows pgx.Rows) error {
-		var digest [16]byte
-		var letter earlierLetter
-		_, err := pgx.ForEachRow(rows, []any{&digest, &letter.id, &letter.original}, func() error {
-			earlier[digest] = append(earlier[digest], letter)
-			return nil
-		})
-		return err
-	})
+	).Query(forEachRow(func() { earlier[digest] = append(earlier[digest], letter) }, &digest, &letter.id, &letter.original))
 	return earlier
 }
 

@@ -19,7 +19,8 @@ type row struct {
 	id          int64
 	groupID     int64
 	duplicateOf int64
-	note        string // last_error
+	// Why is stored as last_error.
+	triage.Disposition
 }
 
 // change is everything that one transaction writes.
@@ -28,10 +29,13 @@ type change struct {
 	batches []*triage.Batch
 	rows    []row
 	claims  claims
+	// followed holds the sends from which a letter in rows is scheduled.
+	followed map[triage.SendID]bool
 }
 
-// errRaced means that a DLQ's epoch or last batch moved after it was read.
-var errRaced = errors.New("the subscription changed during the commit")
+// errRaced means that a DLQ's epoch or last batch moved after it was read, or
+// that another letter from the same send was scheduled first.
+var errRaced = errors.New("what the commit was planned on has changed")
 
 // Save commits batches from different DLQs in one transaction, and returns a
 // receipt for each. Acknowledge a batch only if the error is nil and its
@@ -78,11 +82,12 @@ func (c *change) write(ctx context.Context, conn *pgx.Conn, queueEnd func(*pgx.B
 
 	var finish pgx.Batch
 	c.queueCounts(&finish)
+	c.queueSends(&finish)
 	c.claims.queue(&finish)
 	c.queueFence(&finish)
 	queueEnd(&finish)
 	err = conn.SendBatch(ctx, &finish).Close()
-	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgErr.ColumnName == "last_batch" {
+	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && (pgErr.ColumnName == "last_batch" || pgErr.ConstraintName == "send_follows") {
 		return errRaced
 	}
 	return err

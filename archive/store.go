@@ -88,6 +88,33 @@ func (s *Store) durably(ctx context.Context, queue func(*pgx.Batch)) error {
 	return s.pool.SendBatch(ctx, &b).Close()
 }
 
+// read sends what queue adds in one round trip.
+func (s *Store) read(ctx context.Context, queue func(*pgx.Batch)) error {
+	var b pgx.Batch
+	b.Queue(`SELECT ` + planForGrowth)
+	queue(&b)
+	return s.pool.SendBatch(ctx, &b).Close()
+}
+
+// forEachRow returns a callback for a queued query that scans each row into targets and calls use.
+func forEachRow(use func(), targets ...any) func(pgx.Rows) error {
+	return func(rows pgx.Rows) error {
+		_, err := pgx.ForEachRow(rows, targets, func() error {
+			use()
+			return nil
+		})
+		return err
+	}
+}
+
+// nullColumn returns the NOT NULL column that the server refused a NULL for, or "".
+func nullColumn(err error) string {
+	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return pgErr.ColumnName
+	}
+	return ""
+}
+
 // sqlState returns the code of an error from the server, or "".
 func sqlState(err error) string {
 	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {

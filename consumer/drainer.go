@@ -5,17 +5,18 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
 	"coroner/internal/broker"
+	"coroner/internal/outage"
 	"coroner/triage"
 )
 
 // drainer keeps one DLQ drained for as long as the service runs.
 type drainer struct {
 	service  *Service
+	source   atomic.Pointer[source] // nil while the DLQ is not configured
 	dlq      triage.DLQ
 	log      *slog.Logger
 	metrics  *dlqMetrics
@@ -24,21 +25,21 @@ type drainer struct {
 
 	mu      sync.Mutex
 	epoch   int64              // of the latest subscription
+	dialled broker.Endpoint    // by that subscription
 	stopSub context.CancelFunc // asks that subscription to finish
 }
 
 // storeError marks a failure of the database, as opposed to the broker.
 type storeError struct{ error }
 
-func newDrainer(service *Service, dlq triage.DLQ, log *slog.Logger) *drainer {
-	log = log.With("source", dlq.Source, "dlq", dlq.Queue)
-	metrics := service.metrics.forDLQ(dlq)
+func newDrainer(service *Service, dlq triage.DLQ) *drainer {
+	log := service.Log.With("source", dlq.Source, "dlq", dlq.Queue)
 	return &drainer{
 		service:  service,
 		dlq:      dlq,
 		log:      log,
-		metrics:  metrics,
-		reporter: newReporter(dlq, log, metrics),
+		metrics:  service.metrics.forDLQ(dlq),
+		reporter: newReporter(dlq, log),
 		updates:  make(chan triage.DLQStatus, 1),
 		stopSub:  func() {},
 	}
@@ -47,7 +48,8 @@ func newDrainer(service *Service, dlq triage.DLQ, log *slog.Logger) *drainer {
 // update passes on what the store says of the DLQ. Only one goroutine calls it.
 func (d *drainer) update(status triage.DLQStatus) {
 	d.mu.Lock()
-	if status.Paused || status.Epoch > d.epoch || d.isAnothers(status) {
+	source := d.source.Load()
+	if source == nil || !source.Endpoint.Equal(d.dialled) || status.Paused || status.Epoch > d.epoch || d.isAnothers(status) {
 		d.stopSub()
 	}
 	d.mu.Unlock()
@@ -59,19 +61,19 @@ func (d *drainer) update(status triage.DLQStatus) {
 }
 
 func (d *drainer) isAnothers(status triage.DLQStatus) bool {
-	return status.Holder.Token != "" && status.Holder != d.service.replica
+	return status.Holder.Token != "" && status.Holder != d.service.Replica
 }
 
 // run starts nothing new once ctx ends, and abandons what it has in hand when finishing does.
 func (d *drainer) run(ctx, finishing context.Context) {
-	delays := newBackOff()
+	delays := outage.NewBackOff()
 	for {
-		status, ok := d.awaitTurn(ctx)
-		if !ok {
+		status, source := d.awaitTurn(ctx)
+		if source == nil {
 			return
 		}
 		started := time.Now()
-		err := d.drain(ctx, finishing, status)
+		err := d.drain(ctx, finishing, source, status)
 		if err == nil || ctx.Err() != nil {
 			continue
 		}
@@ -86,14 +88,16 @@ func (d *drainer) run(ctx, finishing context.Context) {
 	}
 }
 
-// awaitTurn returns when the DLQ is free to take, or false when ctx ends. While
+// awaitTurn returns when the DLQ is free to take, or no source when ctx ends. While
 // the database is down there are no updates, so the broker is left alone.
-func (d *drainer) awaitTurn(ctx context.Context) (triage.DLQStatus, bool) {
+func (d *drainer) awaitTurn(ctx context.Context) (triage.DLQStatus, *source) {
 	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
 		case status := <-d.updates:
-			switch {
+			switch source := d.source.Load(); {
+			case source == nil:
+				d.reporter.forget()
 			case status.Held != "":
 				d.reporter.set(Held, status.Held)
 			case status.Paused:
@@ -101,11 +105,11 @@ func (d *drainer) awaitTurn(ctx context.Context) (triage.DLQStatus, bool) {
 			case d.isAnothers(status):
 				d.reporter.set(Standby, "")
 			default:
-				return status, true
+				return status, source
 			}
 		}
 	}
-	return triage.DLQStatus{}, false
+	return triage.DLQStatus{}, nil
 }
 
 func (d *drainer) reportFailure(ctx context.Context, status triage.DLQStatus, err error) {
@@ -119,15 +123,15 @@ func (d *drainer) reportFailure(ctx context.Context, status triage.DLQStatus, er
 
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	_ = d.service.store.ReportProblem(ctx, status.ID, max(status.Epoch, d.epoch), err.Error()) // the log has it
+	_ = d.service.Store.ReportProblem(ctx, status.ID, max(status.Epoch, d.epoch), err.Error()) // the log has it
 }
 
 // drain runs one connection. A nil error means that the DLQ was given up on
 // purpose, or was not free after all.
-func (d *drainer) drain(ctx, finishing context.Context, status triage.DLQStatus) error {
-	inbox := newInbox(d.dlq, d.service.memory)
+func (d *drainer) drain(ctx, finishing context.Context, source *source, status triage.DLQStatus) error {
+	inbox := newInbox(d.dlq, d.service.memory, &d.service.rules)
 	defer inbox.close()
-	conn, err := broker.Dial(ctx, d.service.source.Endpoint, d.service.connectionName(d.dlq), inbox)
+	conn, err := broker.Dial(ctx, source.Endpoint, d.service.connectionName(d.dlq), inbox)
 	if err != nil {
 		return err
 	}
@@ -140,32 +144,32 @@ func (d *drainer) drain(ctx, finishing context.Context, status triage.DLQStatus)
 
 	subscribing, cancel := context.WithTimeout(finishing, storeTimeout)
 	defer cancel()
-	sub, taken, err := d.service.store.Subscribe(subscribing, d.service.replica, status, depth == broker.Depth{})
+	sub, taken, err := d.service.Store.Subscribe(subscribing, d.service.Replica, status, depth == broker.Depth{})
 	if err != nil {
 		return storeError{err}
 	}
 	if !taken {
 		return nil
 	}
-	stop := d.begin(ctx, sub)
+	stop := d.begin(ctx, sub, source.Endpoint)
 	defer d.end()
-	if hold := uncleanHold(sub, d.service.source.DeliveryLimit); hold != "" {
+	if hold := uncleanHold(sub, source.DeliveryLimit); hold != "" {
 		d.unsubscribe(finishing, sub, triage.Ending{Clean: true, Hold: hold})
 		return nil
 	}
 
-	s := &subscription{Subscription: sub, drainer: d, conn: conn, inbox: inbox, suspects: newSuspects(sub, depth)}
-	ending, err := s.run(finishing, stop)
+	s := &subscription{Subscription: sub, drainer: d, conn: conn, endpoint: source.Endpoint, stop: stop, inbox: inbox, suspects: newSuspects(sub, depth)}
+	ending, err := s.run(finishing)
 	d.unsubscribe(finishing, sub, ending)
 	return err
 }
 
 // begin returns a channel that is closed when the subscription should finish.
-func (d *drainer) begin(ctx context.Context, sub triage.Subscription) <-chan struct{} {
+func (d *drainer) begin(ctx context.Context, sub triage.Subscription, endpoint broker.Endpoint) <-chan struct{} {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	ctx, d.stopSub = context.WithCancel(ctx)
-	d.epoch = sub.Epoch
+	d.epoch, d.dialled = sub.Epoch, endpoint
 	return ctx.Done()
 }
 
@@ -177,21 +181,9 @@ func (d *drainer) end() {
 
 // unsubscribe keeps trying, since a clean end that goes unrecorded counts towards a hold.
 func (d *drainer) unsubscribe(ctx context.Context, sub triage.Subscription, ending triage.Ending) {
-	_, _ = retryStore(ctx, d.reporter, func() (struct{}, error) {
+	_ = outage.Retry(ctx, d.reporter.stall, func() error {
 		ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 		defer cancel()
-		return struct{}{}, d.service.store.Unsubscribe(ctx, sub, ending)
+		return d.service.Store.Unsubscribe(ctx, sub, ending)
 	})
-}
-
-func newBackOff() *backoff.ExponentialBackOff {
-	return &backoff.ExponentialBackOff{
-		InitialInterval: 100 * time.Millisecond, MaxInterval: 3 * time.Second, Multiplier: 2, RandomizationFactor: 0.3,
-	}
-}
-
-// retryStore calls the store until it succeeds or ctx ends.
-func retryStore[T any](ctx context.Context, reporter *reporter, call func() (T, error)) (T, error) {
-	return backoff.Retry(ctx, call, backoff.WithBackOff(newBackOff()), backoff.WithMaxElapsedTime(0),
-		backoff.WithNotify(func(err error, _ time.Duration) { reporter.set(Stalled, err.Error()) }))
 }

@@ -31,18 +31,15 @@ type Health struct {
 }
 
 // Health returns every DLQ's status, and an error unless the replica is ready:
-// it has tried each DLQ, can write to the database and can reach the broker.
+// it has tried each DLQ, can write to the database and can reach a broker.
 // A problem with a queue does not make it unready.
 func (s *Service) Health() ([]Health, error) {
-	all := make([]Health, len(s.source.Queues))
+	all := s.dlqHealth()
 	example := map[Status]*Health{}
-	for i, queue := range s.source.Queues {
-		all[i] = s.drainers[s.source.DLQ(queue)].reporter.current()
+	for i := range all {
 		example[all[i].Status] = &all[i]
 	}
-	switch err := s.leases.Err(); {
-	case err != nil:
-		return all, err
+	switch {
 	case example[Stalled] != nil:
 		return all, errors.New(example[Stalled].Problem)
 	case example[Unreachable] != nil && example[Draining] == nil:
@@ -51,4 +48,16 @@ func (s *Service) Health() ([]Health, error) {
 		return all, fmt.Errorf("DLQ %q has not been tried yet", example[Starting].DLQ)
 	}
 	return all, nil
+}
+
+func (s *Service) dlqHealth() []Health {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	all := make([]Health, 0, len(s.drainers))
+	for _, source := range s.sources {
+		for _, queue := range source.Queues {
+			all = append(all, s.drainers[source.DLQ(queue)].reporter.current())
+		}
+	}
+	return all
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -35,6 +36,7 @@ var errInboxClosed = errors.New("the subscription has ended")
 // The connection's reader calls Reserve and Receive; one other goroutine calls the rest.
 type inbox struct {
 	dlq    triage.DLQ
+	rules  *atomic.Pointer[triage.Rules]
 	memory *semaphore.Weighted // of the process
 	share  *semaphore.Weighted // of this inbox
 	wake   chan struct{}       // has a value whenever letters are waiting and nobody is lingering
@@ -47,8 +49,8 @@ type inbox struct {
 	closed   bool
 }
 
-func newInbox(dlq triage.DLQ, memory *semaphore.Weighted) *inbox {
-	return &inbox{dlq: dlq, memory: memory, share: semaphore.NewWeighted(inboxBudget), wake: make(chan struct{}, 1)}
+func newInbox(dlq triage.DLQ, memory *semaphore.Weighted, rules *atomic.Pointer[triage.Rules]) *inbox {
+	return &inbox{dlq: dlq, rules: rules, memory: memory, share: semaphore.NewWeighted(inboxBudget), wake: make(chan struct{}, 1)}
 }
 
 func weight(size int) int64 { return int64(min(size+letterOverhead, inboxBudget)) }
@@ -71,9 +73,12 @@ func (in *inbox) Reserve(ctx context.Context, size int) error {
 	return nil
 }
 
-// Receive classifies a message and keeps it for the next batch.
+// Receive classifies and routes a message and keeps it for the next batch.
 func (in *inbox) Receive(message triage.Message) {
 	letter := triage.Examine(in.dlq, message)
+	if letter.Sent == (triage.SendID{}) {
+		letter.Routing = in.rules.Load().Apply(in.dlq, letter)
+	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.letters = append(in.letters, letter)

@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"os/exec"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -62,12 +63,14 @@ func TestPrintedCommandKeepsAnyQueueNameOneArgument(t *testing.T) {
 
 func TestInboxAdmitsAnyOneMessageAndGivesAllMemoryBack(t *testing.T) {
 	memory := semaphore.NewWeighted(memoryBudget)
-	in := newInbox(triage.DLQ{}, memory)
+	var rules atomic.Pointer[triage.Rules]
+	rules.Store(&triage.Rules{})
+	in := newInbox(triage.DLQ{}, memory, &rules)
 	huge := triage.Message{Body: make([]byte, memoryBudget+1)}
 	require.NoError(t, in.Reserve(t.Context(), huge.Size()))
 	in.Receive(huge)
 	assert.False(t, in.share.TryAcquire(1))
-	other := newInbox(triage.DLQ{}, memory)
+	other := newInbox(triage.DLQ{}, memory, &rules)
 	require.NoError(t, other.Reserve(t.Context(), 512<<10), "one DLQ must not starve the others")
 	other.close()
 	in.release(in.take())

@@ -127,7 +127,7 @@ func (p *pump) nudgeIfStuck(depth broker.Depth) {
 // reconsiderSuspects commits an empty batch if none is left and no letter is waiting to say so.
 func (p *pump) reconsiderSuspects(ctx context.Context, depth broker.Depth) {
 	// A consumer that outlasts any dead connection is someone else's.
-	if depth.Consumers <= 1 || time.Since(p.started) > p.drainer.service.source.Endpoint.DetectionTime() {
+	if depth.Consumers <= 1 || time.Since(p.started) > p.endpoint.DetectionTime() {
 		p.suspects.locate(p.received(), depth.Ready)
 	}
 	if p.suspects.remain && !p.suspects.after(p.committed, nil).remain {

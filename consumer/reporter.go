@@ -16,8 +16,7 @@ const (
 
 // reporter keeps one DLQ's status, for the log, the metrics and /readyz.
 type reporter struct {
-	log     *slog.Logger
-	metrics *dlqMetrics
+	log *slog.Logger
 
 	mu       sync.Mutex
 	health   Health
@@ -25,9 +24,8 @@ type reporter struct {
 	loggedAt time.Time
 }
 
-func newReporter(dlq triage.DLQ, log *slog.Logger, metrics *dlqMetrics) *reporter {
-	metrics.setStatus(Starting)
-	return &reporter{log: log, metrics: metrics, health: Health{Source: dlq.Source, DLQ: dlq.Queue, Status: Starting}}
+func newReporter(dlq triage.DLQ, log *slog.Logger) *reporter {
+	return &reporter{log: log, health: Health{Source: dlq.Source, DLQ: dlq.Queue, Status: Starting}}
 }
 
 func (r *reporter) current() Health {
@@ -36,12 +34,21 @@ func (r *reporter) current() Health {
 	return r.health
 }
 
+// forget notes that the DLQ is no longer configured.
+func (r *reporter) forget() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.health.Status != Starting {
+		r.log.Info("DLQ is no longer in the settings, and is left alone")
+	}
+	r.health.Status, r.health.Problem, r.logged = Starting, "", Health{}
+}
+
+func (r *reporter) stall(err error) { r.set(Stalled, err.Error()) }
+
 func (r *reporter) set(status Status, problem string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if status != r.health.Status {
-		r.metrics.setStatus(status)
-	}
 	r.health.Status, r.health.Problem = status, problem
 
 	quiet := time.Since(r.loggedAt)

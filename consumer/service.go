@@ -5,22 +5,17 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/semaphore"
 
-	"coroner/internal/broker"
-	"coroner/internal/outage"
 	"coroner/triage"
 )
 
 // Store is where letters and leases are kept. archive.Store documents each method.
 type Store interface {
-	Join(ctx context.Context, replica triage.Replica) error
-	Renew(ctx context.Context, replica triage.Replica, ttl time.Duration) error
-	Leave(ctx context.Context, replica triage.Replica) error
-
 	Register(ctx context.Context, source, vhost string, queues []string) error
 	DLQs(ctx context.Context) ([]triage.DLQStatus, error)
 	ReportProblem(ctx context.Context, id int32, epoch int64, problem string) error
@@ -30,25 +25,7 @@ type Store interface {
 	Unsubscribe(ctx context.Context, sub triage.Subscription, end triage.Ending) error
 }
 
-// Source is one broker and vhost, with the DLQs to drain from it.
-type Source struct {
-	Name     string
-	Endpoint broker.Endpoint
-	Queues   []string
-	// DeliveryLimit is the lowest delivery limit that any of the queues has.
-	DeliveryLimit int
-}
-
-// DLQ names one of the source's queues.
-func (s Source) DLQ(queue string) triage.DLQ {
-	return triage.DLQ{Source: s.Name, Vhost: s.Endpoint.Vhost(), Queue: queue}
-}
-
 const (
-	// A standby takes over at most leaseTTL + renewInterval after the last renewal.
-	leaseTTL      = 10 * time.Second
-	renewInterval = time.Second
-
 	// storeTimeout bounds a call that carries no letters.
 	storeTimeout = 5 * time.Second
 	// stopGrace is how long letters in hand may take to commit after a stop. With
@@ -56,106 +33,133 @@ const (
 	stopGrace = 6 * time.Second
 )
 
-// Service drains the DLQs of one source.
+// Options is what a service needs for its whole life.
+type Options struct {
+	Replica  triage.Replica
+	Store    Store
+	Log      *slog.Logger
+	Registry prometheus.Registerer
+	// OnScheduled is called after a commit that left work to be done.
+	OnScheduled func()
+}
+
+// Service drains DLQs. Its methods are safe for concurrent use. Every failure is logged and retried.
 type Service struct {
-	source    Source
-	replica   triage.Replica
-	store     Store
+	Options
 	metrics   *metrics
 	memory    *semaphore.Weighted
 	committer *committer
-	leases    *outage.Log
-	drainers  map[triage.DLQ]*drainer
-	joined    bool
+	rules     atomic.Pointer[triage.Rules]
+
+	// Nothing new starts once ctx ends, and what is in hand is abandoned when finishing does.
+	ctx, finishing      context.Context
+	abandon             context.CancelFunc
+	running, committing sync.WaitGroup
+
+	mu      sync.Mutex
+	sources []*source
+	// drainers keeps those of DLQs that are no longer configured, idle, so that one
+	// that comes back cannot overlap with itself.
+	drainers map[triage.DLQ]*drainer
 }
 
-// New prepares a service and registers its metrics.
-func New(source Source, replica triage.Replica, store Store, log *slog.Logger, registry prometheus.Registerer) *Service {
-	s := &Service{
-		source:   source,
-		replica:  replica,
-		store:    store,
-		metrics:  newMetrics(registry),
-		memory:   semaphore.NewWeighted(memoryBudget),
-		leases:   outage.New(log, "cannot renew leases; retrying", "leases are renewed again"),
-		drainers: map[triage.DLQ]*drainer{},
-	}
-	s.committer = newCommitter(store, s.metrics)
-	for _, queue := range source.Queues {
-		dlq := source.DLQ(queue)
-		s.drainers[dlq] = newDrainer(s, dlq, log)
-	}
+// Start returns a service that runs until ctx ends. It drains nothing until it is configured and refreshed.
+func Start(ctx context.Context, o Options) *Service {
+	s := &Service{Options: o, ctx: ctx, memory: semaphore.NewWeighted(memoryBudget), drainers: map[triage.DLQ]*drainer{}}
+	s.finishing, s.abandon = context.WithCancel(context.WithoutCancel(ctx))
+	s.metrics = newMetrics(o.Registry, s.dlqHealth)
+	s.committer = newCommitter(o.Store, s.metrics)
+	s.committing.Go(func() { s.committer.run(s.finishing) })
 	return s
 }
 
-// Run drains until ctx ends, and then commits and acknowledges what it has in
-// hand. Every failure is logged and retried.
-func (s *Service) Run(ctx context.Context) {
-	finishing, abandon := context.WithCancel(context.WithoutCancel(ctx))
-	var drainers, committers sync.WaitGroup
-	committers.Go(func() { s.committer.run(finishing) })
-	for _, d := range s.drainers {
-		drainers.Go(func() { d.run(ctx, finishing) })
-	}
-
-	ticker := time.NewTicker(renewInterval)
-	defer ticker.Stop()
-	for ctx.Err() == nil {
-		if err := s.renew(ctx); ctx.Err() == nil {
-			s.leases.Report(err)
+// Configure says what to drain and how to route it. The rules apply at once, and
+// the sources from the next Refresh. Only a DLQ that is gone, or whose URL has
+// changed, loses its connection. It must not be called after Wait.
+func (s *Service) Configure(sources []Source, rules *triage.Rules) {
+	s.metrics.prepareRules(rules)
+	s.rules.Store(rules)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	wanted := map[triage.DLQ]*source{}
+	s.sources = nil
+	for _, given := range sources {
+		source := newSource(given)
+		s.sources = append(s.sources, source)
+		for _, queue := range source.Queues {
+			dlq := source.DLQ(queue)
+			wanted[dlq] = source
+			if s.drainers[dlq] == nil {
+				d := newDrainer(s, dlq)
+				s.drainers[dlq] = d
+				s.running.Go(func() { d.run(s.ctx, s.finishing) })
+			}
 		}
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-		}
 	}
-
-	defer time.AfterFunc(stopGrace, abandon).Stop()
-	drainers.Wait()
-	abandon()
-	committers.Wait()
-
-	leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-	defer cancel()
-	_ = s.store.Leave(leaving, s.replica) // otherwise the leases expire
+	for dlq, d := range s.drainers {
+		d.source.Store(wanted[dlq])
+	}
 }
 
-// renew extends this replica's leases and tells each drainer how its DLQ stands.
-func (s *Service) renew(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
-	if !s.joined {
-		if err := s.store.Join(ctx, s.replica); err != nil {
+// Wait returns once the service's context has ended, and what it had in hand is committed and acknowledged.
+func (s *Service) Wait() {
+	<-s.ctx.Done()
+	defer time.AfterFunc(stopGrace, s.abandon).Stop()
+	s.running.Wait()
+	s.abandon()
+	s.committing.Wait()
+}
+
+// Refresh tells each drainer how its DLQ stands. Call it after each renewal of the replica's leases.
+func (s *Service) Refresh(ctx context.Context) error {
+	unknown, err := s.distribute(ctx)
+	if err != nil || len(unknown) == 0 {
+		return err
+	}
+	for _, source := range unknown {
+		if err := s.Store.Register(ctx, source.Name, source.Endpoint.Vhost(), source.Queues); err != nil {
 			return err
 		}
-		s.joined = true
 	}
-	if err := s.store.Renew(ctx, s.replica, leaseTTL); err != nil {
-		return err
-	}
-	if complete, err := s.distribute(ctx); complete || err != nil {
-		return err
-	}
-	if err := s.store.Register(ctx, s.source.Name, s.source.Endpoint.Vhost(), s.source.Queues); err != nil {
-		return err
-	}
-	_, err := s.distribute(ctx)
+	_, err = s.distribute(ctx)
 	return err
 }
 
-// distribute reports whether the store knew every DLQ.
-func (s *Service) distribute(ctx context.Context) (bool, error) {
-	statuses, err := s.store.DLQs(ctx)
-	known := 0
+// distribute returns the sources that have a DLQ which the store does not know.
+func (s *Service) distribute(ctx context.Context) (unknown []*source, err error) {
+	statuses, err := s.Store.DLQs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	type tally struct{ known, ours, others int }
+	tallies := map[*source]tally{}
 	for _, status := range statuses {
-		if d, ours := s.drainers[status.DLQ]; ours {
-			d.update(status)
-			known++
+		d := s.drainers[status.DLQ]
+		if d == nil {
+			continue
+		}
+		d.update(status)
+		source := d.source.Load()
+		t := tallies[source]
+		if t.known++; d.isAnothers(status) {
+			t.others++
+		} else if status.Holder.Token != "" {
+			t.ours++
+		}
+		tallies[source] = t
+	}
+	for _, source := range s.sources {
+		t := tallies[source]
+		source.share(t.ours, t.others)
+		if t.known < len(source.Queues) {
+			unknown = append(unknown, source)
 		}
 	}
-	return known == len(s.drainers), err
+	return unknown, nil
 }
 
 func (s *Service) connectionName(dlq triage.DLQ) string {
-	return fmt.Sprintf("coroner %s: %s", s.replica.Name, dlq.Queue)
+	return fmt.Sprintf("coroner %s: %s", s.Replica.Name, dlq.Queue)
 }

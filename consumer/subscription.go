@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"coroner/internal/broker"
+	"coroner/internal/outage"
 	"coroner/triage"
 )
 
@@ -16,6 +17,8 @@ type subscription struct {
 	triage.Subscription
 	drainer  *drainer
 	conn     *broker.Conn
+	endpoint broker.Endpoint
+	stop     <-chan struct{} // closed when it should finish
 	inbox    *inbox
 	suspects suspects
 
@@ -30,9 +33,9 @@ type subscription struct {
 
 // run drains until stop is closed or something fails, and closes the connection.
 // Ending ctx abandons the letters in hand.
-func (s *subscription) run(ctx context.Context, stop <-chan struct{}) (triage.Ending, error) {
+func (s *subscription) run(ctx context.Context) (triage.Ending, error) {
 	p := &pump{subscription: s}
-	err := p.run(ctx, stop)
+	err := p.run(ctx, s.stop)
 	// Commit what has arrived even if the connection is gone: the broker may no longer have it.
 	for s.dropped == nil && s.inbox.waiting() > 0 {
 		s.commit(ctx)
@@ -64,6 +67,8 @@ func (s *subscription) commit(ctx context.Context) (window int) {
 	if len(letters) == 0 {
 		return s.window
 	}
+	source := s.drainer.source.Load()
+	source.throttle(len(letters), s.stop)
 	size := s.save(ctx, letters)
 	if s.dropped != nil {
 		return s.window
@@ -71,7 +76,7 @@ func (s *subscription) commit(ctx context.Context) (window int) {
 	if s.Faults > 0 && s.suspects.remain {
 		return 1 // the broker may crash on one of them, and would return the others with it
 	}
-	return nextWindow(s.window, growth(s.Subscription), s.received()-s.acked, size/len(letters))
+	return min(nextWindow(s.window, growth(s.Subscription), s.received()-s.acked, size/len(letters)), source.widestWindow())
 }
 
 // save stores letters, however long the database takes to come back, and
@@ -79,9 +84,14 @@ func (s *subscription) commit(ctx context.Context) (window int) {
 func (s *subscription) save(ctx context.Context, letters []*triage.Letter) (size int) {
 	s.batches++
 	suspects := s.suspects.after(s.committed, letters)
-	batch := &triage.Batch{Subscription: s.Subscription, Number: s.batches, Letters: letters, Cleared: !suspects.remain}
-	receipt, err := retryStore(ctx, s.drainer.reporter, func() (triage.Receipt, error) {
-		return s.drainer.service.committer.save(ctx, batch)
+	service := s.drainer.service
+	batch := &triage.Batch{
+		Subscription: s.Subscription, Number: s.batches, Letters: letters, Rules: service.rules.Load(), Cleared: !suspects.remain,
+	}
+	var receipt triage.Receipt
+	err := outage.Retry(ctx, s.drainer.reporter.stall, func() (err error) {
+		receipt, err = service.committer.save(ctx, batch)
+		return err
 	})
 	s.inbox.release(letters)
 	if receipt.Fenced {
@@ -90,6 +100,9 @@ func (s *subscription) save(ctx context.Context, letters []*triage.Letter) (size
 	if err != nil {
 		s.dropped = err
 		return 0
+	}
+	if receipt.Scheduled {
+		service.OnScheduled()
 	}
 	s.committed += len(letters)
 	s.suspects = suspects

@@ -89,7 +89,7 @@ COMMENT ON COLUMN coroner.dead_letters.state IS 'open (needs a person), schedule
 COMMENT ON COLUMN coroner.dead_letters.attempt IS 'How often Coroner had re-published the message before this death.';
 COMMENT ON COLUMN coroner.dead_letters.parent_id IS 'The letter whose re-published copy this is.';
 COMMENT ON COLUMN coroner.dead_letters.duplicate_of IS 'An identical earlier letter. This one was redelivered without a message_id, so it is either that message again or its twin.';
-COMMENT ON COLUMN coroner.dead_letters.last_error IS 'What Coroner could not do with it.';
+COMMENT ON COLUMN coroner.dead_letters.last_error IS 'What Coroner could not do with it, or why its route left it open.';
 COMMENT ON COLUMN coroner.dead_letters.erased_at IS 'When its payload was erased; NULL if it was not.';
 COMMENT ON COLUMN coroner.dead_letters.headers IS 'All headers, as a JSON object.';
 COMMENT ON COLUMN coroner.dead_letters.body IS 'The body, byte for byte.';
@@ -104,15 +104,15 @@ COMMENT ON COLUMN coroner.dead_letters.dlq_routing_key IS 'The routing key it re
 CREATE VIEW coroner.groups AS
 SELECT g.id, g.source, g.owner, g.origin_queue, g.reason, g.message_type, g.error,
        g.fingerprint = g.family AS overflow,
-       c.letters, c.open, c.first_seen, c.last_seen
+       c.letters, c.open, c.scheduled, c.first_seen, c.last_seen
 FROM coroner.letter_group g
 JOIN (
-    SELECT group_id, sum(letters)::bigint AS letters, sum(open)::bigint AS open,
+    SELECT group_id, sum(letters)::bigint AS letters, sum(open)::bigint AS open, sum(scheduled)::bigint AS scheduled,
            min(first_seen) AS first_seen, max(last_seen) AS last_seen
     FROM (
-        SELECT group_id, letters, open, first_seen, last_seen FROM coroner.group_total
+        SELECT group_id, letters, open, scheduled, first_seen, last_seen FROM coroner.group_total
         UNION ALL
-        SELECT group_id, letters, open, received_at, received_at FROM coroner.count_delta
+        SELECT group_id, letters, open, scheduled, received_at, received_at FROM coroner.count_delta
     ) parts
     GROUP BY group_id
 ) c ON c.group_id = g.id;
@@ -125,9 +125,10 @@ COMMENT ON COLUMN coroner.groups.origin_queue IS 'The queue where its letters fa
 COMMENT ON COLUMN coroner.groups.reason IS 'Why its letters died.';
 COMMENT ON COLUMN coroner.groups.message_type IS 'The message type of its letters.';
 COMMENT ON COLUMN coroner.groups.error IS 'The masked error that its letters share; NULL if they carry none.';
-COMMENT ON COLUMN coroner.groups.overflow IS 'It collects all further kinds of letter from an origin and reason that has 1,000 groups.';
+COMMENT ON COLUMN coroner.groups.overflow IS 'It collects all further kinds of letter from an owner, origin and reason that has 1,000 groups.';
 COMMENT ON COLUMN coroner.groups.letters IS 'How many letters it has received.';
 COMMENT ON COLUMN coroner.groups.open IS 'How many of them are open.';
+COMMENT ON COLUMN coroner.groups.scheduled IS 'How many of them wait to be re-published.';
 COMMENT ON COLUMN coroner.groups.first_seen IS 'received_at of its first letter.';
 COMMENT ON COLUMN coroner.groups.last_seen IS 'received_at of its latest letter.';
 
@@ -138,7 +139,7 @@ FROM (
     FROM (
         SELECT minute, group_id, letters FROM coroner.minute_total
         UNION ALL
-        SELECT minute, group_id, letters FROM coroner.count_delta
+        SELECT minute, group_id, letters FROM coroner.count_delta WHERE minute IS NOT NULL
     ) parts
     GROUP BY minute, group_id
 ) c
@@ -173,3 +174,23 @@ COMMENT ON COLUMN coroner.dlqs.dlq IS 'The name of the queue.';
 COMMENT ON COLUMN coroner.dlqs.status IS 'draining, paused (by an operator), held (by Coroner, until resumed), failing (being retried) or unattended (no replica has it).';
 COMMENT ON COLUMN coroner.dlqs.replica IS 'The host and HTTP address of the replica that drains it.';
 COMMENT ON COLUMN coroner.dlqs.problem IS 'Why it is held, or why the last attempt to drain it failed.';
+
+CREATE VIEW coroner.republishes AS
+SELECT s.letter_id, s.route, n.source, n.vhost, n.name AS target, s.due_at, s.finished_at,
+       coalesce(s.outcome, 'pending') AS outcome,
+       CASE WHEN s.finished_at IS NULL AND s.due_at <= now() THEN coalesce(n.problem, s.error) ELSE s.error END AS problem,
+       s.letter_id || '-' || to_hex(s.nonce) AS token
+FROM coroner.send s
+LEFT JOIN coroner.lane n ON n.id = s.lane_id;
+
+COMMENT ON VIEW coroner.republishes IS 'One row per re-publish of a letter, from when it is scheduled.';
+COMMENT ON COLUMN coroner.republishes.letter_id IS 'Its row in coroner.dead_letters.';
+COMMENT ON COLUMN coroner.republishes.route IS 'The route that scheduled it.';
+COMMENT ON COLUMN coroner.republishes.source IS 'The name of the broker and vhost.';
+COMMENT ON COLUMN coroner.republishes.vhost IS 'The vhost of the target.';
+COMMENT ON COLUMN coroner.republishes.target IS 'The queue it goes to.';
+COMMENT ON COLUMN coroner.republishes.due_at IS 'The earliest that it may be sent.';
+COMMENT ON COLUMN coroner.republishes.finished_at IS 'When its outcome was recorded; NULL while it is pending.';
+COMMENT ON COLUMN coroner.republishes.outcome IS 'pending, confirmed (by the broker), died_again (with no confirm on record), failed (the broker cannot or will not take it) or skipped (too old, or its route is gone).';
+COMMENT ON COLUMN coroner.republishes.problem IS 'Why it failed or was skipped, or what it is waiting for.';
+COMMENT ON COLUMN coroner.republishes.token IS 'The value of the header x-coroner-send on the message.';

@@ -6,13 +6,14 @@ import (
 	"coroner/triage/wire"
 )
 
-// MaxGroups is how many groups one origin and reason may have. Letters that
+// MaxGroups is how many groups one owner, origin and reason may have. Letters that
 // would start a further one share an overflow group.
 const MaxGroups = 1000
 
 // GroupKey is equal for letters that failed the same way.
 type GroupKey struct {
 	Source      string
+	Owner       string
 	Origin      string
 	Reason      Reason
 	MessageType string
@@ -23,18 +24,18 @@ type Fingerprint [16]byte
 
 // Group returns the key of the letter's group.
 func (l *Letter) Group(source string) GroupKey {
-	return GroupKey{Source: source, Origin: l.Origin, Reason: l.Reason, MessageType: l.MessageType}
+	return GroupKey{Source: source, Owner: l.Owner, Origin: l.Origin, Reason: l.Reason, MessageType: l.MessageType}
 }
 
 // Fingerprint identifies the group.
 func (k GroupKey) Fingerprint() Fingerprint {
-	return fingerprint(k.Source, k.Origin, string(k.Reason), k.MessageType)
+	return fingerprint(k.Source, k.Owner, k.Origin, string(k.Reason), k.MessageType)
 }
 
-// Family identifies all the groups of one origin and reason. It is also the
+// Family identifies all the groups of one owner, origin and reason. It is also the
 // fingerprint of their overflow group.
 func (k GroupKey) Family() Fingerprint {
-	return fingerprint(k.Source, k.Origin, string(k.Reason))
+	return fingerprint(k.Source, k.Owner, k.Origin, string(k.Reason))
 }
 
 func fingerprint(parts ...string) Fingerprint {

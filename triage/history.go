@@ -48,6 +48,7 @@ type death struct {
 type record struct {
 	deaths      wire.Value // x-death, most recent first
 	first, last deathHeaders
+	send        SendID
 }
 
 // deathHeaders is x-first-death-* or x-last-death-*.
@@ -76,6 +77,8 @@ func readRecord(headers wire.Table) record {
 			r.last.Reason = text
 		case "x-last-death-queue":
 			r.last.Queue = text
+		case SendHeader:
+			r.send = ParseSendID(text)
 		}
 	}
 	return r

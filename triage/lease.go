@@ -49,6 +49,7 @@ type Batch struct {
 	Subscription Subscription
 	Number       int64 // from 1 in each subscription; it makes saving idempotent
 	Letters      []*Letter
+	Rules        *Rules // for the letters that are not routed yet
 	// Cleared says that with this batch every message returned by an earlier
 	// subscription is stored.
 	Cleared bool
@@ -60,6 +61,8 @@ type Receipt struct {
 	Fenced bool
 	// Known lists, by index in the batch, the redeliveries that were stored already.
 	Known []int
+	// Scheduled says that the batch left work for a sender.
+	Scheduled bool
 }
 
 // Size is the bytes of all headers and bodies.

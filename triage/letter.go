@@ -1,5 +1,5 @@
-// Package triage says what a dead letter is: why and where it died, which
-// group it belongs to, and whether it was seen before. It does no I/O.
+// Package triage says what a dead letter is and what should become of it: why
+// and where it died, its group, its route, and how it is sent back. It does no I/O.
 package triage
 
 import (
@@ -32,11 +32,18 @@ type Letter struct {
 	Message Message
 	Verdict
 	Digest Digest
+	// Sent is the re-publish that the message says it came from, or zero. Such a
+	// letter is routed only once the store has given it its lineage.
+	Sent SendID
+	Lineage
+	Routing
 
 	MessageID     string
 	CorrelationID string
 	MessageType   string
 	ContentType   string
+	ErrorType     string
+	ErrorMessage  string
 	BodyIsText    bool // valid UTF-8 with no NUL
 	Implied       Implied
 	Headers       string // a JSON object of the headers that are not implied
@@ -62,7 +69,9 @@ func Examine(dlq DLQ, m Message) *Letter {
 		ContentType:   cleanName(header.ContentType),
 		BodyIsText:    bytes.IndexByte(m.Body, 0) < 0 && utf8.Valid(m.Body),
 	}
-	letter.Implied = implied(&record, &letter.Verdict)
+	if letter.Sent = record.send; letter.Sent == (SendID{}) { // otherwise Adopt may change the verdict
+		letter.Implied = implied(&record, &letter.Verdict)
+	}
 
 	buffer := scratchBuffers.Get().(*scratchBuffer)
 	defer scratchBuffers.Put(buffer)

@@ -28,30 +28,36 @@ type Mark struct {
 // loopingCount is how often a letter must die one way to count as looping.
 const loopingCount = 10
 
-func classify(dlq, deliveryKey string, record *record) Verdict {
-	var v Verdict
-	var latest, previous, oldest death
+// history sums up the entries of x-death.
+type history struct {
+	cause, latest, oldest death
+
+	count   int64
+	looping bool
+}
+
+func (r *record) history(dlq string) (h history) {
 	entries := 0
-	for entry := range record.deaths.Elements() {
+	for entry := range r.deaths.Elements() {
 		d, ok := readDeath(entry)
 		if !ok {
 			continue
 		}
-		switch entries++; entries {
-		case 1:
-			latest = d
-		case 2:
-			previous = d
+		if entries++; entries == 1 {
+			h.cause, h.latest = d, d
+		} else if entries == 2 && waitedForRetry(h.latest, d) {
+			h.cause = d
 		}
-		oldest = d
-		v.DeathCount += d.count
-		v.Looping = v.Looping || d.Queue == dlq || d.count >= loopingCount
+		h.oldest = d
+		h.count += d.count
+		h.looping = h.looping || d.Queue == dlq || d.count >= loopingCount
 	}
+	return h
+}
 
-	cause := latest
-	if waitedForRetry(latest, previous) {
-		cause = previous
-	}
+func classify(dlq, deliveryKey string, record *record) Verdict {
+	h := record.history(dlq)
+	v, cause := Verdict{DeathCount: h.count, Looping: h.looping}, h.cause
 	v.Reason = parseReason(cause.Reason)
 	v.Origin = cleanName(cause.Queue)
 	v.Exchange, v.HasExchange = cleanName(cause.exchange), cause.hasExchange
@@ -62,7 +68,7 @@ func classify(dlq, deliveryKey string, record *record) Verdict {
 	v.DiedAt, v.Repeat = cause.time, cause.count > 1
 	// The history is reordered by repeats, so only the header knows the first death.
 	// But RabbitMQ 3.10 does not maintain x-last-death, and passes on a stale one.
-	v.First, v.Last = record.first.or(oldest.Mark), latest.or(record.last.Mark)
+	v.First, v.Last = record.first.or(h.oldest.Mark), h.latest.or(record.last.Mark)
 	return v
 }
 
@@ -85,7 +91,14 @@ var firstRabbitMQ = time.Date(2007, time.January, 1, 0, 0, 0, 0, time.UTC)
 // CountedAt is the time that rates go by: when the letter died, or else when it
 // was received. The broker does not record the time of a repeated death.
 func (v *Verdict) CountedAt(received time.Time) time.Time {
-	if v.Repeat || v.DiedAt.Before(firstRabbitMQ) || v.DiedAt.After(received) {
+	if v.Repeat {
+		return received
+	}
+	return v.plausibleDeath(received)
+}
+
+func (v *Verdict) plausibleDeath(received time.Time) time.Time {
+	if v.DiedAt.Before(firstRabbitMQ) || v.DiedAt.After(received) {
 		return received
 	}
 	return v.DiedAt

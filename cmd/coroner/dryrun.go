@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"strconv"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -17,7 +16,7 @@ import (
 )
 
 func showDryRun(cmd *cobra.Command, env config.Env) error {
-	source, err := env.Source()
+	settings, err := env.Load(config.Serving)
 	if err != nil {
 		return err
 	}
@@ -27,11 +26,19 @@ func showDryRun(cmd *cobra.Command, env config.Env) error {
 	} else if err != nil {
 		return err
 	}
-	findings, err := ops.Survey(cmd.Context(), source, known)
-	if err != nil {
-		return failed(err)
+	var findings []ops.Finding
+	var unreachable error
+	for _, source := range settings.Sources {
+		if found, err := ops.Survey(cmd.Context(), source, known); err != nil {
+			unreachable = errors.Join(unreachable, fmt.Errorf("source %s: %w", source.Name, err))
+		} else {
+			findings = append(findings, found...)
+		}
 	}
-	return failed(printFindings(cmd.OutOrStdout(), findings))
+	if len(findings) == 0 {
+		return failed(unreachable)
+	}
+	return failed(errors.Join(printFindings(cmd.OutOrStdout(), findings), unreachable))
 }
 
 // knownDLQs returns none where there is no database yet.
@@ -55,8 +62,8 @@ func knownDLQs(ctx context.Context, env config.Env) (known []triage.DLQStatus, e
 }
 
 func printFindings(out io.Writer, findings []ops.Finding) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "SOURCE\tQUEUE\tTYPE\tDEPTH\tCONSUMERS\tSERVE WOULD")
+	table := newTable(out)
+	table.row("SOURCE", "QUEUE", "TYPE", "DEPTH", "CONSUMERS", "SERVE WOULD")
 	for _, f := range findings {
 		kind, depth, consumers := "-", "-", "-"
 		if f.Type != "" {
@@ -65,7 +72,7 @@ func printFindings(out io.Writer, findings []ops.Finding) error {
 		if f.Depth != nil {
 			depth, consumers = strconv.Itoa(f.Depth.Ready), strconv.Itoa(f.Depth.Consumers)
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", f.Status.Source, f.Status.Queue, kind, depth, consumers, intent(f))
+		table.row(f.Status.Source, f.Status.Queue, kind, depth, consumers, intent(f))
 	}
 	fmt.Fprintln(table, "\nDry run: nothing was taken.")
 	return table.Flush()

@@ -39,7 +39,7 @@ func main() {
 		return
 	}
 	for line := range strings.Lines(strings.TrimSpace(err.Error())) {
-		fmt.Fprintln(os.Stderr, "coroner:", strings.TrimSpace(line))
+		fmt.Fprintln(os.Stderr, "coroner:", inert(strings.TrimSpace(line)))
 	}
 	if errors.As(err, new(failure)) {
 		os.Exit(exitFailed)
@@ -58,8 +58,20 @@ func newRoot(env config.Env) *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
-	root.AddCommand(newServe(env), newMigrate(env), newPause(env), newResume(env), newVersion())
+	path := root.PersistentFlags().StringP("config", "c", "", "the config file, in place of CORONER_CONFIG")
+	root.PersistentPreRun = func(*cobra.Command, []string) { env = env.WithFile(*path) }
+	root.AddCommand(newServe(&env), newCheck(&env), newRoutes(&env), newMigrate(env), newPause(env), newResume(env), newVersion())
 	return root
+}
+
+// newGroup returns a command that only holds others.
+func newGroup(name, short string, commands ...*cobra.Command) *cobra.Command {
+	group := &cobra.Command{
+		Use: name, Short: short, Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	group.AddCommand(commands...)
+	return group
 }
 
 // withStore runs a command's work against the configured database.

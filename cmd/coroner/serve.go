@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -13,27 +16,29 @@ import (
 	"coroner/internal/daemon"
 )
 
-func newServe(env config.Env) *cobra.Command {
+func newServe(env *config.Env) *cobra.Command {
 	var dryRun, noMigrate bool
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Drain the DLQs until stopped",
 		Long: `Drain the DLQs until stopped. Each message is acknowledged only after it is committed.
+SIGHUP reloads the config file.
 
 Settings:
   CORONER_AMQP_URL        amqp://user:password@host:5672/vhost, or amqps://
   CORONER_DATABASE_URL    postgres://user:password@host:5432/database
   CORONER_QUEUES          the DLQs, separated by commas
   CORONER_DELIVERY_LIMIT  the lowest delivery limit of those DLQs (default 20)
+  CORONER_CONFIG          a YAML file with routes, owners and further sources
   CORONER_HTTP_ADDR       for /healthz, /readyz and /metrics (default 127.0.0.1:8470)
   CORONER_LOG_LEVEL       debug, info, warn or error (default info)
   CORONER_LOG_FORMAT      text or json (default text)`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if dryRun {
-				return showDryRun(cmd, env)
+				return showDryRun(cmd, *env)
 			}
-			return serve(cmd.Context(), env, !noMigrate)
+			return serve(cmd.Context(), *env, !noMigrate)
 		},
 	}
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "show which queues would be drained, and take nothing")
@@ -42,11 +47,14 @@ Settings:
 }
 
 func serve(ctx context.Context, env config.Env, migrate bool) error {
-	source, sourceErr := env.Source()
+	reloads := make(chan os.Signal, 1)
+	signal.Notify(reloads, syscall.SIGHUP)
+	load := func() (*config.Config, error) { return env.Load(config.Serving) }
+	settings, settingsErr := load()
 	_, databaseErr := env.Database()
 	address, addressErr := env.Address()
 	log, logErr := env.Logger()
-	if err := errors.Join(sourceErr, databaseErr, addressErr, logErr); err != nil {
+	if err := errors.Join(settingsErr, databaseErr, addressErr, logErr); err != nil {
 		return err
 	}
 	for _, name := range config.UnknownVariables() {
@@ -58,7 +66,8 @@ func serve(ctx context.Context, env config.Env, migrate bool) error {
 	}
 	return withStore(env, func(store *archive.Store) error {
 		return daemon.Run(ctx, daemon.Options{
-			Source: source, Store: store, Listener: listener, Log: log, Migrate: migrate, Version: version,
+			Config: settings, Reload: load, Reloads: reloads,
+			Store: store, Listener: listener, Log: log, Migrate: migrate, Version: version,
 		})
 	})
 }

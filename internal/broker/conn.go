@@ -22,6 +22,7 @@ const closeTimeout = time.Second
 type Conn struct {
 	connection *amqp.Connection
 	channel    *amqp.Channel
+	writer     *lockedWriter
 	abort      func()
 	closeOnce  func() error
 	ended      context.Context
@@ -50,7 +51,7 @@ func dial(ctx context.Context, e Endpoint, name string, receiver Receiver) (*Con
 		return nil, err
 	}
 	reading, stopReading := context.WithCancel(context.Background())
-	c := &Conn{abort: func() {
+	c := &Conn{writer: &lockedWriter{stream: stream}, abort: func() {
 		stopReading()
 		socket.Close()
 	}}
@@ -61,7 +62,7 @@ func dial(ctx context.Context, e Endpoint, name string, receiver Receiver) (*Con
 		io.Reader
 		io.Writer
 		io.Closer
-	}{&tap{ctx: reading, source: source, receiver: receiver, maxSize: maxMessageBytes}, stream, socket}
+	}{&tap{ctx: reading, source: source, receiver: receiver, maxSize: maxMessageBytes}, c.writer, socket}
 
 	config := amqp.Config{Vhost: e.Vhost(), Heartbeat: e.heartbeat, Locale: "en_US", Properties: amqp.NewConnectionProperties()}
 	config.SASL, _ = e.authentications() // ParseURL checked them
@@ -94,6 +95,19 @@ func (e Endpoint) connect(ctx context.Context) (socket, stream net.Conn, err err
 		return nil, nil, err
 	}
 	return socket, secured, nil
+}
+
+// lockedWriter lets a Publisher write beside the library, whose own frames are
+// small enough to come whole in one write.
+type lockedWriter struct {
+	mu     sync.Mutex
+	stream io.Writer
+}
+
+func (w *lockedWriter) Write(p []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.stream.Write(p)
 }
 
 // watchedReader fails a read that outlasts the broker's heartbeats. The clock

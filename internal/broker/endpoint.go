@@ -11,6 +11,8 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -56,6 +58,17 @@ func ParseURL(raw string) (Endpoint, error) {
 
 // Vhost returns the virtual host.
 func (e Endpoint) Vhost() string { return e.uri.Vhost }
+
+// User returns the name that Coroner logs in with, or "" if a certificate may decide it.
+func (e Endpoint) User() string {
+	if slices.ContainsFunc(e.uri.AuthMechanism, func(m string) bool { return strings.EqualFold(m, "external") }) {
+		return ""
+	}
+	return e.uri.Username
+}
+
+// Equal reports whether two URLs mean the same.
+func (e Endpoint) Equal(other Endpoint) bool { return reflect.DeepEqual(e, other) }
 
 // DetectionTime is how long the broker can take to notice that a connection is
 // dead: three heartbeats, or 30 s of not being read.

@@ -35,16 +35,20 @@ const (
 	maxMessageBytes = 1 << 30
 )
 
-var (
-	basicDeliver = []byte{0, 60, 0, 60} // class and method
-
-	errNotAMQP = errors.New("the peer does not speak AMQP 0-9-1; check the port, and amqp:// against amqps://")
+// The methods that the tap takes, each as its class and its number.
+const (
+	basicReturn  = 60<<16 | 50
+	basicDeliver = 60<<16 | 60
+	basicAck     = 60<<16 | 80
+	basicNack    = 60<<16 | 120
 )
 
+var errNotAMQP = errors.New("the peer does not speak AMQP 0-9-1; check the port, and amqp:// against amqps://")
+
 // tap is the stream that amqp091-go reads. It passes on every frame but those
-// of deliveries, which go to the receiver. So the library never sees a header
-// that is too large or too deep for it, and bodies are not copied. And when a
-// call such as basic.cancel returns, all deliveries before its reply have been received.
+// of deliveries, returns and confirms, which go to the receiver. So the library
+// never sees a header that is too large or too deep for it, and bodies are not copied.
+// And when a call such as basic.cancel returns, all deliveries before its reply have been received.
 type tap struct {
 	ctx      context.Context
 	source   *bufio.Reader
@@ -91,8 +95,13 @@ func (t *tap) readFrame() error {
 	if err != nil {
 		return err
 	}
-	if arguments, ok := bytes.CutPrefix(payload, basicDeliver); ok && kind == frameMethod {
-		return t.startDelivery(arguments)
+	if kind == frameMethod && len(payload) >= 4 {
+		switch method := binary.BigEndian.Uint32(payload); method {
+		case basicDeliver:
+			return t.startDelivery(payload[4:])
+		case basicReturn, basicAck, basicNack:
+			return t.readAnswer(method, payload[4:])
+		}
 	}
 	t.passing.Write(prefix[:])
 	t.passing.Write(payload)
@@ -125,6 +134,22 @@ func (t *tap) readEnd() error {
 		return errNotAMQP
 	}
 	return err
+}
+
+// readAnswer reads a method that answers a publish.
+func (t *tap) readAnswer(method uint32, arguments []byte) error {
+	publisher, ok := t.receiver.(*answers)
+	switch {
+	case !ok || t.expect != 0 || method != basicReturn && len(arguments) < 9:
+		return errNotAMQP
+	case method == basicReturn:
+		t.expect = frameHeader
+	case method == basicAck:
+		publisher.confirm(binary.BigEndian.Uint64(arguments), arguments[8]&1 != 0, Accepted)
+	default:
+		publisher.confirm(binary.BigEndian.Uint64(arguments), arguments[8]&1 != 0, Nacked)
+	}
+	return nil
 }
 
 // startDelivery reads the arguments of basic.deliver.

@@ -30,7 +30,7 @@ func frame(kind byte, payload string) []byte {
 }
 
 func deliver(tag uint64) []byte {
-	return frame(frameMethod, string(basicDeliver)+"\x01c"+string(binary.BigEndian.AppendUint64(nil, tag))+"\x01\x02ex\x03key")
+	return frame(frameMethod, "\x00\x3c\x00\x3c\x01c"+string(binary.BigEndian.AppendUint64(nil, tag))+"\x01\x02ex\x03key")
 }
 
 // readThrough returns what the library would read, and what the receiver got.

@@ -1,5 +1,5 @@
 // Package config reads and checks Coroner's settings. Every error names the
-// variable and the way out, and none quotes a URL.
+// variable, or the file and line, and the way out. None quotes a URL or a secret.
 package config
 
 import (
@@ -24,6 +24,7 @@ type Env struct {
 	AMQPURL       setting `envconfig:"CORONER_AMQP_URL"`
 	Queues        setting `envconfig:"CORONER_QUEUES"`
 	DeliveryLimit setting `envconfig:"CORONER_DELIVERY_LIMIT"`
+	ConfigFile    setting `envconfig:"CORONER_CONFIG"`
 	HTTPAddr      setting `envconfig:"CORONER_HTTP_ADDR"`
 	LogLevel      setting `envconfig:"CORONER_LOG_LEVEL"`
 	LogFormat     setting `envconfig:"CORONER_LOG_FORMAT"`

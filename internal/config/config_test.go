@@ -16,7 +16,7 @@ import (
 var good = Env{AMQPURL: "amqp://app:hunter2@rabbit/shop", DatabaseURL: "postgres://app:hunter2@db/coroner", Queues: "a"}
 
 func check(e Env) error {
-	_, sourceErr := e.Source()
+	_, sourceErr := e.Load(Serving)
 	_, databaseErr := e.Database()
 	_, addressErr := e.Address()
 	_, logErr := e.Logger()
@@ -42,7 +42,7 @@ func TestDefaults(t *testing.T) {
 	t.Setenv("CORONER_PORT_8470_TCP", "from Kubernetes")
 	env := Read()
 	require.NoError(t, check(env))
-	source, _ := env.Source()
+	source, _ := env.source()
 	address, _ := env.Address()
 	assert.Equal(t, "default amqp://rabbit:5672 shop 20 127.0.0.1:8470",
 		fmt.Sprint(source.Name, " ", source.Endpoint, " ", source.Endpoint.Vhost(), " ", source.DeliveryLimit, " ", address))
@@ -54,7 +54,7 @@ func TestValuesAsPeopleTypeThemMeanTheSame(t *testing.T) {
 	setGoodEnvironment(t)
 	for _, queues := range []string{"a,b c", " a , b c ,\r\n", "a\r\nb c\r\n", `"a,b c"`, `"a", 'b c'`, `"a","b c"`, "a,,b c,a"} {
 		t.Setenv("CORONER_QUEUES", queues)
-		source, err := Read().Source()
+		source, err := Read().source()
 		require.NoError(t, err, queues)
 		assert.Equal(t, []string{"a", "b c"}, source.Queues, queues)
 	}
@@ -104,7 +104,7 @@ func TestBadSettingsNameTheVariableAndTheWayOut(t *testing.T) {
 		{"CORONER_DATABASE_URL", "password = hunter2 port=x", "check the port"},
 		{"CORONER_DATABASE_URL", "postgres://app:hunter2@db/x?sslmode=verify-full&sslrootcert=absent.pem", "no such file"},
 		{"CORONER_QUEUES", " , ", "names no queue"},
-		{"CORONER_QUEUES", string(good.AMQPURL), "put the URL in CORONER_AMQP_URL"},
+		{"CORONER_QUEUES", string(good.AMQPURL), "holds a URL"},
 		{"CORONER_QUEUES", strings.Repeat("q", 256), "allows 255"},
 		{"CORONER_QUEUES", "a\x1b[2J", `"a\x1b[2J"`},
 		{"CORONER_QUEUES", tooMany.String(), "more than 5000"},

@@ -18,20 +18,25 @@ const (
 	// maxQueues is far above real use, where each DLQ takes a connection.
 	maxQueues         = 5000
 	maxQueueNameBytes = 255
+	// defaultDeliveryLimit is that of a quorum queue on RabbitMQ 4.
+	defaultDeliveryLimit = 20
 )
 
-// Source returns the source named default.
-func (e Env) Source() (consumer.Source, error) {
+const defaultSource = "default"
+
+// source returns the source named default.
+func (e Env) source() (consumer.Source, error) {
 	endpoint, endpointErr := e.endpoint()
 	queues, queuesErr := e.queues()
 	limit, limitErr := e.deliveryLimit()
-	source := consumer.Source{Name: "default", Endpoint: endpoint, Queues: queues, DeliveryLimit: limit}
+	source := consumer.Source{Name: defaultSource, Endpoint: endpoint, Queues: queues, DeliveryLimit: limit}
 	return source, errors.Join(endpointErr, queuesErr, limitErr)
 }
 
 func (e Env) endpoint() (broker.Endpoint, error) {
 	if e.AMQPURL == "" {
-		return broker.Endpoint{}, errors.New("CORONER_AMQP_URL is not set; set it to the broker, as amqp://user:password@host:5672/vhost")
+		return broker.Endpoint{}, errors.New("CORONER_AMQP_URL is not set; set it to the broker, as amqp://user:password@host:5672/vhost, " +
+			"or list sources in a file named by CORONER_CONFIG")
 	}
 	endpoint, err := broker.ParseURL(string(e.AMQPURL))
 	if err != nil {
@@ -41,21 +46,10 @@ func (e Env) endpoint() (broker.Endpoint, error) {
 }
 
 func (e Env) queues() ([]string, error) {
-	var queues []string
-	for name := range strings.FieldsFuncSeq(string(e.Queues), func(r rune) bool { return r == ',' || r == '\n' }) {
-		switch name = unwrap(name); {
-		case name == "" || slices.Contains(queues, name):
-		case strings.Contains(name, "://") && strings.Contains(name, "@"):
-			return nil, errors.New("CORONER_QUEUES holds a URL; give it queue names, and put the URL in CORONER_AMQP_URL")
-		case len(name) > maxQueueNameBytes:
-			return nil, fmt.Errorf("CORONER_QUEUES has a name of %d bytes, starting %.30q, and RabbitMQ allows %d; separate names with commas",
-				len(name), name, maxQueueNameBytes)
-		case !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl):
-			return nil, fmt.Errorf("CORONER_QUEUES has the name %q, which is not printable UTF-8; separate names with commas", name)
-		case len(queues) == maxQueues:
-			return nil, fmt.Errorf("CORONER_QUEUES names more than %d queues; divide them among several processes", maxQueues)
-		default:
-			queues = append(queues, name)
+	var queues queueList
+	for _, name := range splitNames(string(e.Queues)) {
+		if err := queues.add(name); err != nil {
+			return nil, fmt.Errorf("CORONER_QUEUES %w", err)
 		}
 	}
 	if len(queues) == 0 {
@@ -64,9 +58,50 @@ func (e Env) queues() ([]string, error) {
 	return queues, nil
 }
 
+// splitNames divides a list that was given as one text.
+func splitNames(list string) (names []string) {
+	for name := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || r == '\n' }) {
+		if name = unwrap(name); name != "" {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+type queueList []string
+
+// add ignores a repeat. Its errors complete a sentence about the list.
+func (l *queueList) add(name string) error {
+	switch {
+	case slices.Contains(*l, name):
+		return nil
+	case len(*l) == maxQueues:
+		return fmt.Errorf("names more than %d queues; divide them among several processes", maxQueues)
+	}
+	err := checkQueueName(name)
+	if err == nil {
+		*l = append(*l, name)
+	}
+	return err
+}
+
+func checkQueueName(name string) error {
+	switch {
+	case strings.Contains(name, "://") && strings.Contains(name, "@"):
+		return errors.New("holds a URL; give it queue names")
+	case name == "":
+		return errors.New("has an empty name; give a queue's name")
+	case len(name) > maxQueueNameBytes:
+		return fmt.Errorf("has a name of %d bytes, starting %.30q, and RabbitMQ allows %d; separate names with commas",
+			len(name), name, maxQueueNameBytes)
+	case !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl):
+		return fmt.Errorf("has the name %q, which is not printable UTF-8; separate names with commas", name)
+	}
+	return nil
+}
+
 func (e Env) deliveryLimit() (int, error) {
-	const rabbitMQDefault = "20"
-	limit, err := strconv.ParseInt(cmp.Or(string(e.DeliveryLimit), rabbitMQDefault), 10, 32)
+	limit, err := strconv.ParseInt(cmp.Or(string(e.DeliveryLimit), strconv.Itoa(defaultDeliveryLimit)), 10, 32)
 	if err != nil || limit < 1 {
 		return 0, fmt.Errorf("CORONER_DELIVERY_LIMIT is %q; set it to the lowest delivery limit of the DLQs, 1 or more, "+
 			"or to 1000000 if they have none", e.DeliveryLimit)

@@ -2,6 +2,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -10,27 +11,45 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/sync/errgroup"
 
 	"coroner/archive"
 	"coroner/consumer"
+	"coroner/internal/config"
 	"coroner/internal/outage"
 	"coroner/internal/web"
+	"coroner/internal/work"
+	"coroner/sinks/republish"
 	"coroner/triage"
 )
 
 // Options is all that a daemon needs.
 type Options struct {
-	Source   consumer.Source
+	Config *config.Config
+	// Reload is called for each value from Reloads.
+	Reload   func() (*config.Config, error)
+	Reloads  <-chan os.Signal
 	Store    *archive.Store
 	Listener net.Listener
 	Log      *slog.Logger
 	Migrate  bool
 	Version  string
+}
+
+type daemon struct {
+	Options
+	database    *upkeep
+	presence    *work.Presence
+	drain       *consumer.Service
+	republisher *republish.Worker
+	loop        *work.Loop
+
+	reloadFailed atomic.Bool
 }
 
 // Run serves until ctx ends, and then returns nil. It waits out any outage, and
@@ -41,27 +60,13 @@ func Run(ctx context.Context, o Options) error {
 	if err != nil {
 		return fmt.Errorf("read the host name: %w", err)
 	}
-	replica := triage.Replica{Name: host + "/" + o.Listener.Addr().String(), Token: rand.Text()}
-	o.Log.Info("starting", "version", o.Version, "http", o.Listener.Addr().String(),
-		"broker", o.Source.Endpoint.String(), "vhost", o.Source.Endpoint.Vhost(), "dlqs", len(o.Source.Queues))
-
-	registry := prometheus.NewRegistry()
-	drain := consumer.New(o.Source, replica, o.Store, o.Log, registry)
-	database := &upkeep{
-		store: o.Store, log: o.Log, migrate: o.Migrate,
-		outage: outage.New(o.Log, "cannot use the database; retrying", "the database is back"),
-	}
-	health := func() ([]consumer.Health, error) {
-		dlqs, err := drain.Health()
-		if databaseErr := database.outage.Err(); databaseErr != nil {
-			return dlqs, databaseErr
-		}
-		return dlqs, err
-	}
-	registerProcessMetrics(registry, o.Version, health)
-	server := web.NewServer(health, registry)
-
+	o.Log.Info("starting", "version", o.Version, "http", o.Listener.Addr().String())
 	tasks, ctx := errgroup.WithContext(ctx)
+	registry := prometheus.NewRegistry()
+	d := assemble(ctx, o, triage.Replica{Name: host + "/" + o.Listener.Addr().String(), Token: rand.Text()}, registry)
+	d.configure()
+
+	server := web.NewServer(d.health, registry)
 	tasks.Go(func() error {
 		if err := server.Serve(o.Listener); !errors.Is(err, http.ErrServerClosed) {
 			return fmt.Errorf("serve HTTP: %w", err)
@@ -70,11 +75,11 @@ func Run(ctx context.Context, o Options) error {
 	})
 	tasks.Go(func() error {
 		defer server.Close()
-		if err := database.prepare(ctx); err != nil || ctx.Err() != nil {
+		if err := d.database.prepare(ctx); err != nil || ctx.Err() != nil {
 			return err
 		}
-		tasks.Go(func() error { return database.run(ctx) })
-		drain.Run(ctx)
+		tasks.Go(func() error { return d.database.run(ctx) })
+		d.work(ctx)
 		return nil
 	})
 	if err := tasks.Wait(); err != nil {
@@ -84,17 +89,44 @@ func Run(ctx context.Context, o Options) error {
 	return nil
 }
 
-func registerProcessMetrics(registry prometheus.Registerer, version string, health web.HealthFunc) {
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	promauto.With(registry).NewGauge(prometheus.GaugeOpts{
-		Name: "coroner_build_info", Help: "Always 1.", ConstLabels: prometheus.Labels{"version": version},
-	}).Set(1)
-	promauto.With(registry).NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "coroner_ready", Help: "1 if /readyz would answer 200.",
-	}, func() float64 {
-		if _, err := health(); err != nil {
-			return 0
+func assemble(ctx context.Context, o Options, replica triage.Replica, registry *prometheus.Registry) *daemon {
+	d := &daemon{Options: o}
+	d.database = &upkeep{
+		store: o.Store, log: o.Log, migrate: o.Migrate,
+		outage: outage.New(o.Log, "cannot use the database; retrying", "the database is back"),
+	}
+	d.presence = work.NewPresence(o.Store, replica, o.Log)
+	d.republisher = republish.New(o.Store, replica, registry)
+	d.loop = work.New(o.Store, replica, map[triage.LaneKind]work.Worker{triage.QueueLane: d.republisher}, o.Log)
+	d.drain = consumer.Start(ctx, consumer.Options{Replica: replica, Store: o.Store, Log: o.Log, Registry: registry, OnScheduled: d.loop.Poke})
+	d.registerMetrics(registry)
+	return d
+}
+
+// work keeps the replica's leases until ctx ends, and gives them up once all that was in hand is recorded.
+func (d *daemon) work(ctx context.Context) {
+	var handlers sync.WaitGroup
+	startHandlers := sync.OnceFunc(func() { handlers.Go(func() { d.loop.Run(ctx) }) })
+	ticker := time.NewTicker(work.RenewInterval)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
+		d.presence.Renew(ctx, d.Config.Rules.Republishing(), func(bounded context.Context) error {
+			startHandlers()
+			return d.drain.Refresh(bounded)
+		})
+		select {
+		case <-ticker.C:
+		case <-d.Reloads:
+			d.reload(ctx)
+		case <-ctx.Done():
 		}
-		return 1
-	})
+	}
+	d.drain.Wait()
+	handlers.Wait()
+	d.presence.Leave()
+}
+
+func (d *daemon) health() ([]consumer.Health, error) {
+	dlqs, err := d.drain.Health()
+	return dlqs, cmp.Or(d.database.outage.Err(), d.presence.Err(), err)
 }

@@ -43,6 +43,7 @@ type Settings struct {
 	DatabaseURL string
 	Queues      []string
 	HTTPAddr    string
+	ConfigFile  string
 	Extra       []string // NAME=value; these win
 }
 
@@ -62,6 +63,7 @@ func (b Binary) Start(s Settings, args ...string) (*Process, error) {
 		"CORONER_DATABASE_URL=" + s.DatabaseURL,
 		"CORONER_QUEUES=" + strings.Join(s.Queues, ","),
 		"CORONER_HTTP_ADDR=" + s.HTTPAddr,
+		"CORONER_CONFIG=" + s.ConfigFile,
 		"GORACE=halt_on_error=1 atexit_sleep_ms=0",
 	}, s.Extra...)
 	p.cmd.Stdout, p.cmd.Stderr = &p.output, &p.output

@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+	amqp "github.com/rabbitmq/amqp091-go"
 
 	"coroner/internal/rig"
 )
@@ -21,6 +24,8 @@ type Site struct {
 	database  *rig.Database
 	addresses []*rig.Address
 	processes []*Process
+	apps      []*App
+	dir       string // for the config file
 }
 
 // NewSite makes an empty site.
@@ -82,6 +87,26 @@ func (s *Site) AddDLQ(name string, kind QueueType) error {
 	return s.Client.Declare(name, kind, nil)
 }
 
+// Configure writes the site's config file. A running process reads it on SIGHUP.
+func (s *Site) Configure(yaml string) (err error) {
+	if s.dir == "" {
+		if s.dir, err = os.MkdirTemp("", "coroner-site-"); err != nil {
+			return err
+		}
+	}
+	s.Settings.ConfigFile = filepath.Join(s.dir, "coroner.yaml")
+	return os.WriteFile(s.Settings.ConfigFile, []byte(yaml), 0o600)
+}
+
+// StartApp is the function of that name, in the site's vhost. Close stops it.
+func (s *Site) StartApp(queue string, prefetch int, accepts func(amqp.Delivery) bool) (*App, error) {
+	app, err := StartApp(s.Vhost.URL, queue, prefetch, accepts)
+	if err == nil {
+		s.apps = append(s.apps, app)
+	}
+	return app, err
+}
+
 // Stored returns how many letters the database has, without scanning them.
 func (s *Site) Stored(ctx context.Context) (n int, err error) {
 	err = s.SQL.QueryRow(ctx, `SELECT coalesce(sum(letters), 0) FROM coroner.groups`).Scan(&n)
@@ -92,6 +117,12 @@ func (s *Site) Stored(ctx context.Context) (n int, err error) {
 func (s *Site) Close() (err error) {
 	for _, p := range s.processes {
 		p.Kill()
+	}
+	for _, app := range s.apps {
+		app.Stop()
+	}
+	if s.dir != "" {
+		os.RemoveAll(s.dir)
 	}
 	for _, address := range s.addresses {
 		address.Close()

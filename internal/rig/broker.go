@@ -28,25 +28,31 @@ type Broker struct {
 	admins []string   // the users that get full rights in a new vhost
 	direct management // never proxied, so that cleaning up works after Kill
 	made   closers
+	node   *rabbitNode // nil for a named server
 }
 
 // StartBroker returns the named broker or starts a private one. ctx bounds the
 // start only.
 func StartBroker(ctx context.Context) (*Broker, error) {
-	return startBroker(ctx, false)
+	return startBroker(ctx, os.Getenv(envAMQPURL) != "", false)
 }
 
 // StartKillableBroker is StartBroker for callers of Kill and Restart. A named
 // server is not ours to kill, so its URLs lead through proxies, and Kill and
 // Restart take those down and restore them.
 func StartKillableBroker(ctx context.Context) (*Broker, error) {
-	return startBroker(ctx, true)
+	return startBroker(ctx, os.Getenv(envAMQPURL) != "", true)
 }
 
-func startBroker(ctx context.Context, killable bool) (*Broker, error) {
+// StartPrivateBroker is StartBroker for callers of Control, who must not be given a named server.
+func StartPrivateBroker(ctx context.Context) (*Broker, error) {
+	return startBroker(ctx, false, true)
+}
+
+func startBroker(ctx context.Context, named, killable bool) (*Broker, error) {
 	b := &Broker{}
 	var err error
-	if os.Getenv(envAMQPURL) != "" {
+	if named {
 		err = b.useNamed(ctx, killable)
 	} else {
 		err = b.startPrivate(ctx)
@@ -66,7 +72,7 @@ func (b *Broker) startPrivate(ctx context.Context) error {
 		return err
 	}
 	node := &rabbitNode{programs: found}
-	b.life.server = node
+	b.life.server, b.node = node, node
 	if err := node.create(ctx); err != nil {
 		return err
 	}
@@ -148,6 +154,14 @@ func (b *Broker) readVersion(ctx context.Context) error {
 // *APIError.
 func (b *Broker) API(ctx context.Context, method, path string, body, reply any) error {
 	return management(b.ManagementURL).call(ctx, method, path, body, reply)
+}
+
+// Control runs rabbitmqctl against a private broker.
+func (b *Broker) Control(ctx context.Context, args ...string) error {
+	if b.node == nil {
+		return errors.New("rabbitmqctl is not run against a named server")
+	}
+	return run(ctx, "rabbitmqctl", b.node.command(b.node.programs.bin, "rabbitmqctl", args...))
 }
 
 // Kill ends the broker with SIGKILL and returns once it has gone. Its data stays.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -95,10 +96,14 @@ func (n *rabbitNode) environ() []string {
 	)
 }
 
-func (n *rabbitNode) launch(bin, name string, args ...string) (*process, error) {
+func (n *rabbitNode) command(bin, name string, args ...string) *exec.Cmd {
 	cmd := Command(filepath.Join(bin, name), args...)
 	cmd.Dir, cmd.Env = n.dir.path, n.environ()
-	return startProcess(name, cmd)
+	return cmd
+}
+
+func (n *rabbitNode) launch(bin, name string, args ...string) (*process, error) {
+	return startProcess(name, n.command(bin, name, args...))
 }
 
 func (n *rabbitNode) startEpmd(ctx context.Context) error {

@@ -1,4 +1,4 @@
-// Package wire reads AMQP 0-9-1 content headers as RabbitMQ writes them.
+// Package wire reads and rewrites AMQP 0-9-1 content headers as RabbitMQ has them.
 //
 // It decodes lazily and without copying: every result is a substring of the
 // frame. Nothing limits the size or nesting of a table, so any header that a
@@ -32,6 +32,7 @@ type Header struct {
 
 	flags         uint16
 	before, after string // the encoded properties on either side of Headers
+	trailing      string // what follows app_id: the obsolete cluster_id
 }
 
 const (
@@ -104,6 +105,7 @@ func ParseHeader(frame string) (Header, error) {
 	if c.failed {
 		return h, ErrMalformed
 	}
+	h.trailing = c.rest
 	return h, nil
 }
 

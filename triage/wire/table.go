@@ -22,6 +22,16 @@ func (t Table) Fields() iter.Seq2[string, Value] {
 	}
 }
 
+// Get returns the last field of that name, or the absent value.
+func (t Table) Get(name string) (found Value) {
+	for other, value := range t.Fields() {
+		if other == name {
+			found = value
+		}
+	}
+	return found
+}
+
 func cutField(encoded string) (name string, value Value, rest string, ok bool) {
 	if len(encoded) == 0 || len(encoded) <= int(encoded[0]) {
 		return "", Value{}, "", false

@@ -63,6 +63,12 @@ func OwnBroker(t testing.TB) *rig.Broker {
 	return own(t, rig.StartKillableBroker)
 }
 
+// PrivateBroker returns a broker whose settings the test may change with Control.
+func PrivateBroker(t testing.TB) *rig.Broker {
+	t.Helper()
+	return own(t, rig.StartPrivateBroker)
+}
+
 // OwnPostgres returns a server that the test may kill and restart.
 func OwnPostgres(t testing.TB) *rig.Postgres {
 	t.Helper()

@@ -1,0 +1,46 @@
+package triage
+
+import (
+	"encoding/binary"
+	"errors"
+	"time"
+)
+
+// LaneKind says what sort of work a lane carries. The values are stored.
+type LaneKind string
+
+// QueueLane carries sends to one target queue.
+const QueueLane LaneKind = "queue"
+
+// Lane is a destination that one replica at a time works for, so that its limits hold across replicas.
+type Lane struct {
+	Kind   LaneKind
+	Source string
+	Vhost  string
+	Name   string
+}
+
+// ID identifies the lane in the store.
+func (l Lane) ID() int64 {
+	hash := fingerprint(string(l.Kind), l.Source, l.Vhost, l.Name)
+	return int64(binary.BigEndian.Uint64(hash[:]))
+}
+
+// LaneStatus is a lane with unfinished work.
+type LaneStatus struct {
+	Lane
+	DueIn   time.Duration // until its first work is due; not positive if it is
+	RestFor time.Duration // until it may be taken
+	Taken   bool          // by another live replica
+}
+
+// ErrLeaseLost means that the lane is, or may at any moment be, another replica's.
+var ErrLeaseLost = errors.New("the lease has ended")
+
+// Lease is one replica's turn at a lane.
+type Lease struct {
+	Lane
+	Epoch   int64
+	Holder  string
+	Problem string // what last held the lane up
+}

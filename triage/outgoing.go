@@ -1,0 +1,86 @@
+package triage
+
+import (
+	"encoding/hex"
+	"errors"
+	"strings"
+	"unicode/utf8"
+
+	"coroner/triage/wire"
+)
+
+// The headers that Coroner adds.
+const (
+	SendHeader   = "x-coroner-send"
+	UserIDHeader = "x-coroner-user-id"
+)
+
+const replayPrefix = "coroner.replay."
+
+// ReplayExchange names the fanout exchange that leads to a queue and to no other.
+func ReplayExchange(queue string) string {
+	name, longest := replayPrefix+queue, maxNameBytes
+	if utf8.RuneCountInString(name) < len(name) {
+		longest = 128 // the broker crashes on an error that quotes a long name unless it is ASCII
+	}
+	if len(name) <= longest {
+		return name
+	}
+	hash := fingerprint(queue)
+	suffix := "." + hex.EncodeToString(hash[:])
+	return strings.ToValidUTF8(name[:longest-len(suffix)], "") + suffix
+}
+
+// Outgoing is a message to publish, byte for byte.
+type Outgoing struct {
+	ID         SendID
+	RoutingKey string
+	Header     []byte // the payload of the content-header frame
+	Body       []byte
+}
+
+// Resend returns a stored message as user is to publish it again: with its
+// original routing key, and without what would misroute it, expire it or get it refused.
+func Resend(m Message, id SendID, user string) (Outgoing, error) {
+	header, err := wire.ParseHeader(m.Header)
+	if err != nil {
+		return Outgoing{}, errors.New("its properties are malformed")
+	}
+	out := Outgoing{ID: id, RoutingKey: m.RoutingKey, Body: m.Body}
+	record := readRecord(header.Headers)
+	if cause := record.history("").cause; cause.hasRoutingKey {
+		out.RoutingKey = cause.routingKey
+	}
+	if len(out.RoutingKey) > maxNameBytes {
+		return Outgoing{}, errors.New("the routing key in its x-death is longer than AMQP allows")
+	}
+
+	buffer := scratchBuffers.Get().(*scratchBuffer)
+	defer scratchBuffers.Put(buffer)
+	foreign := header.UserID != "" && header.UserID != user
+	fields := header.Headers.AppendWithout(buffer[:0], func(name string) bool {
+		return isSpent(name) || foreign && name == UserIDHeader
+	})
+	fields = wire.AppendText(fields, SendHeader, id.String())
+	if foreign {
+		fields = wire.AppendText(fields, UserIDHeader, header.UserID)
+	}
+	if header.UserID != user {
+		header.ClearUserID()
+	}
+	header.ClearExpiration()
+	header.Headers = wire.Table(fields)
+	out.Header = header.Append(make([]byte, 0, len(fields)+128), len(m.Body))
+	return out, nil
+}
+
+// isSpent reports a header that belongs to a message's last journey. RabbitMQ 3
+// drops as a cycle a message that is published with its x-death, and CC and BCC
+// send copies to other queues.
+func isSpent(name string) bool {
+	switch name {
+	case "x-delivery-count", "x-acquired-count", "CC", "BCC", SendHeader:
+		return true
+	}
+	return ImpliedLast.covers(name)
+}
