@@ -23,6 +23,7 @@ type backlog struct {
 	kind    harness.QueueType
 	dlqs    int
 	reason  triage.Reason
+	origin  harness.QueueType // if set, the type of the origins, whose consumer rejects every message
 	loads   []load
 	reshape func(*amqp.Publishing) // if set, changes each message
 }
@@ -72,13 +73,19 @@ func (b backlog) fill(ctx context.Context, site *harness.Site, origin string) er
 	}
 	for i, l := range b.loads {
 		orders := harness.Orders(fmt.Sprintf("%s-%d", origin, i), l.size)
-		err := site.Client.Doom(ctx, b.reason, origin, dlq, l.letters, func(i int) amqp.Publishing {
+		messages := func(i int) amqp.Publishing {
 			message := orders(i)
 			if b.reshape != nil {
 				b.reshape(&message)
 			}
 			return message
-		})
+		}
+		var err error
+		if b.origin != "" {
+			err = site.Client.SendAndReject(ctx, origin, b.origin, dlq, l.letters, messages)
+		} else {
+			err = site.Client.Doom(ctx, b.reason, origin, dlq, l.letters, messages)
+		}
 		if err != nil {
 			return err
 		}

@@ -39,7 +39,8 @@ func run(ctx context.Context, rounds int, only string) error {
 	if err != nil || rounds < 1 {
 		return fmt.Errorf("-only needs a regular expression and -rounds a positive number, not %q and %d", only, rounds)
 	}
-	measurements := slices.Concat(rateMeasurements(rounds), footprintMeasurements(), latencyMeasurements())
+	measurements := slices.Concat(rateMeasurements(rounds), routeMeasurements(rounds), republishMeasurements(rounds),
+		footprintMeasurements(), latencyMeasurements())
 	return harness.WithServers(ctx, func(servers harness.Servers) error {
 		fmt.Printf("RabbitMQ %s, %d cores, %s; rates are medians of %d rounds\n\n",
 			servers.Broker.Version, runtime.NumCPU(), runtime.Version(), rounds)
@@ -51,16 +52,8 @@ func run(ctx context.Context, rounds int, only string) error {
 			if err != nil {
 				return fmt.Errorf("%s: %w", m.name, err)
 			}
-			fmt.Printf("%-30s %s\n", m.name, result)
+			fmt.Printf("%-36s %s\n", m.name, result)
 		}
 		return nil
 	})
 }
-
-// quantile returns the value below which the fraction q of the samples lie.
-func quantile(samples []float64, q float64) float64 {
-	sorted := slices.Sorted(slices.Values(samples))
-	return sorted[min(int(q*float64(len(sorted))), len(sorted)-1)]
-}
-
-func median(samples []float64) float64 { return quantile(samples, 0.5) }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -44,40 +43,43 @@ func rateMeasurements(rounds int) []measurement {
 	}
 }
 
-// compareRates gives each consumer its own copy of the backlog, and swaps who goes first each round.
+// compareRates gives each consumer its own copy of the backlog.
 func compareRates(ctx context.Context, servers harness.Servers, b backlog, rounds int) (string, error) {
-	var discarded, stored, ratios, cpu []float64
-	rate := func(since time.Time) float64 { return float64(b.total()) / time.Since(since).Seconds() }
-	consumers := []func(*harness.Site) error{
-		func(site *harness.Site) error {
+	var cpu []float64
+	result, err := compare(rounds, contender{"discard", func() (rate float64, err error) {
+		err = b.with(ctx, servers, func(site *harness.Site) error {
 			started := time.Now()
-			return discardAll(site.Settings, b.perDLQ(), func() { discarded = append(discarded, rate(started)) })
-		},
-		func(site *harness.Site) error {
-			started := time.Now()
-			coroner, err := drain(ctx, site, b.total())
-			if err != nil {
-				return err
-			}
-			stored = append(stored, rate(started))
-			if err := finish(ctx, site, coroner, b.total()); err != nil {
-				return err
-			}
-			cpu = append(cpu, float64(coroner.CPU().Microseconds())/float64(b.total()))
-			return nil
-		},
+			return discardAll(site.Settings, b.perDLQ(), func() { rate = perSecond(b.total(), started) })
+		})
+		return rate, err
+	}}, contender{"coroner", func() (float64, error) {
+		rate, used, err := b.drainRate(ctx, servers, "")
+		cpu = append(cpu, float64(used.Microseconds())/float64(b.total()))
+		return rate, err
+	}})
+	if err != nil {
+		return "", err
 	}
-	for round := range rounds {
-		for _, consumer := range consumers {
-			if err := b.with(ctx, servers, consumer); err != nil {
-				return "", err
-			}
+	return fmt.Sprintf("%s  %5.1f µs of coroner CPU a letter", result, median(cpu)), nil
+}
+
+// drainRate drains the backlog with a config file, and returns the letters a second and the CPU time used.
+func (b backlog) drainRate(ctx context.Context, servers harness.Servers, config string) (rate float64, cpu time.Duration, err error) {
+	err = b.with(ctx, servers, func(site *harness.Site) error {
+		if err := site.Configure(config); err != nil {
+			return err
 		}
-		slices.Reverse(consumers)
-		ratios = append(ratios, stored[round]/discarded[round])
-	}
-	return fmt.Sprintf("discard %7.0f/s  coroner %7.0f/s  ratio %.2f (rounds %.2f to %.2f)  %5.1f µs of coroner CPU a letter",
-		median(discarded), median(stored), median(stored)/median(discarded), slices.Min(ratios), slices.Max(ratios), median(cpu)), nil
+		started := time.Now()
+		coroner, err := drain(ctx, site, b.total())
+		if err != nil {
+			return err
+		}
+		rate = perSecond(b.total(), started)
+		err = finish(ctx, site, coroner, b.total())
+		cpu = coroner.CPU()
+		return err
+	})
+	return rate, cpu, err
 }
 
 // discardAll is the yardstick: for each DLQ, a plain client that stores nothing.

@@ -90,9 +90,7 @@ func (s *site) retryAll(settings string) {
 // rejected makes n messages die in a new queue, which is then left with no consumer.
 func (s *site) rejected(origin string, kind harness.QueueType, n int, message func(int) amqp.Publishing) {
 	s.t.Helper()
-	s.must(s.Client.DeclareOrigin(origin, kind, dlq, nil))
-	s.must(s.Client.Send(s.t.Context(), origin, n, message))
-	s.must(s.Client.RejectNext(s.t.Context(), origin, n, false))
+	s.must(s.Client.SendAndReject(s.t.Context(), origin, kind, dlq, n, message))
 }
 
 func (s *site) awaitState(state triage.State, n int) {

@@ -124,6 +124,17 @@ func (c *Client) RejectNext(ctx context.Context, queue string, n int, requeue bo
 	return c.Cancel(tag, false)
 }
 
+// SendAndReject declares the queue origin, publishes n messages to it, and rejects them into dlq.
+func (c *Client) SendAndReject(ctx context.Context, origin string, kind QueueType, dlq string, n int, message func(int) amqp.Publishing) error {
+	if err := c.DeclareOrigin(origin, kind, dlq, nil); err != nil {
+		return err
+	}
+	if err := c.Send(ctx, origin, n, message); err != nil {
+		return err
+	}
+	return c.RejectNext(ctx, origin, n, false)
+}
+
 // Doom declares the queue origin so that its messages die for reason into dlq,
 // publishes n to it, and sees to it that they do.
 func (c *Client) Doom(ctx context.Context, reason triage.Reason, origin, dlq string, n int, message func(int) amqp.Publishing) error {
@@ -135,7 +146,7 @@ func (c *Client) Doom(ctx context.Context, reason triage.Reason, origin, dlq str
 	case triage.Maxlen:
 		err = c.DeclareFullOrigin(origin, dlq)
 	case triage.Rejected:
-		err = c.DeclareOrigin(origin, Quorum, dlq, nil)
+		return c.SendAndReject(ctx, origin, Quorum, dlq, n, message)
 	case triage.DeliveryLimit:
 		err = c.DeclareOrigin(origin, Quorum, dlq, amqp.Table{"x-delivery-limit": deliveryLimit})
 	default:
@@ -144,10 +155,7 @@ func (c *Client) Doom(ctx context.Context, reason triage.Reason, origin, dlq str
 	if err == nil {
 		err = c.Send(ctx, origin, n, message)
 	}
-	switch {
-	case err == nil && reason == triage.Rejected:
-		return c.RejectNext(ctx, origin, n, false)
-	case err == nil && reason == triage.DeliveryLimit:
+	if err == nil && reason == triage.DeliveryLimit {
 		return c.RejectNext(ctx, origin, n*(deliveryLimit+1), true)
 	}
 	return err
