@@ -11,23 +11,21 @@ import (
 )
 
 const copyLetters = `
-	COPY coroner.letter (id, received_at, group_id, epoch, death_count, died_at, duplicate_of, dlq_id, body_size,
-		digest, looping, origin_exchange, routing_key, message_id, correlation_id, message_type, last_error,
+	COPY coroner.letter (id, received_at, group_id, death_count, died_at, duplicate_of, dlq_id, body_size,
+		looping, origin_exchange, routing_key, message_id, correlation_id, message_type, last_error,
 		state, route, parent_id, attempt)
 	FROM STDIN (FORMAT binary)`
 
 func (c *change) encodeLetter(w *copyWriter, r *row) {
-	w.fields(21)
+	w.fields(19)
 	w.bigint(r.id)
 	w.timeOrNull(c.now)
 	w.bigint(r.groupID)
-	w.bigint(r.sub.Epoch)
 	w.bigint(r.DeathCount)
 	w.timeOrNull(r.DiedAt)
 	w.bigintOrNull(r.duplicateOf)
 	w.integer(int(r.sub.ID))
 	w.integer(len(r.Message.Body))
-	w.bytes(r.Digest[:])
 	w.boolean(r.Looping)
 	w.textIf(r.Exchange, r.HasExchange)
 	w.text(r.RoutingKey)
@@ -42,13 +40,15 @@ func (c *change) encodeLetter(w *copyWriter, r *row) {
 }
 
 const copyPayloads = `
-	COPY coroner.payload (letter_id, implied, body_is_text, dlq_exchange, dlq_routing_key, content_type,
+	COPY coroner.payload (letter_id, epoch, digest, implied, body_is_text, dlq_exchange, dlq_routing_key, content_type,
 		first_reason, first_queue, last_reason, last_queue, properties, headers, header_frame, body)
 	FROM STDIN (FORMAT binary)`
 
 func encodePayload(w *copyWriter, r *row) {
-	w.fields(14)
+	w.fields(16)
 	w.bigint(r.id)
+	w.bigint(r.sub.Epoch)
+	w.bytes(r.Digest[:])
 	w.smallint(int16(r.Implied))
 	w.boolean(r.BodyIsText)
 	w.text(r.Message.Exchange)
@@ -81,16 +81,33 @@ func splitForCopy(rows []row) (parts [][]row) {
 func (c *change) insert(ctx context.Context, conn *pgx.Conn, prelude string, rows []row) error {
 	parts := splitForCopy(rows)
 	query := prelude + strings.Repeat(";"+copyLetters+";"+copyPayloads, len(parts))
+	want := int64(2 * len(rows))
+	scheduled := count(rows, isScheduled)
+	if want += scheduled; scheduled > 0 {
+		query += ";" + copySends
+	}
 	kept, err := runCopies(ctx, conn.PgConn(), query, func(w *copyWriter) {
 		for _, part := range parts {
 			w.table(part, c.encodeLetter)
 			w.table(part, encodePayload)
 		}
+		if scheduled > 0 {
+			w.table(rows, c.encodeSend)
+		}
 	})
-	if want := int64(2 * len(rows)); err == nil && kept != want {
+	if err == nil && kept != want {
 		return fmt.Errorf("the database kept %d of %d rows; remove the trigger that drops them", kept, want)
 	}
 	return err
+}
+
+func count(rows []row, is func(*row) bool) (n int64) {
+	for i := range rows {
+		if is(&rows[i]) {
+			n++
+		}
+	}
+	return n
 }
 
 // isRefusedValue reports an error that is about what a row holds: bad data, a

@@ -24,6 +24,9 @@ func (set laneSet) id(lane triage.Lane) int64 {
 
 // queueInsert makes the lanes that are new. It does not wait for those that are being updated.
 func (set laneSet) queueInsert(b *pgx.Batch) {
+	if len(set) == 0 {
+		return
+	}
 	var ids []int64
 	var kinds, sources, vhosts, names []string
 	for lane, id := range set {

@@ -31,7 +31,8 @@ func adoptAndRoute(ctx context.Context, conn *pgx.Conn, batches []*triage.Batch)
 	reads.Queue(`
 		SELECT wanted.*, p.* FROM unnest($1::bigint[], $2::bigint[]) AS wanted (letter_id, nonce),
 		LATERAL (
-			SELECT l.attempt + 1, s.first_died_at, (SELECT true FROM coroner.send f WHERE f.follows = s.nonce) IS NOT NULL,
+			SELECT l.attempt + 1, s.first_died_at,
+			       (SELECT true FROM coroner.followed_send f WHERE f.letter_id = s.letter_id AND f.nonce = s.nonce) IS NOT NULL,
 			       coalesce(l.origin_exchange, ''), l.origin_exchange IS NOT NULL
 			FROM coroner.send s JOIN coroner.letter l ON l.id = s.letter_id
 			WHERE s.letter_id = wanted.letter_id AND s.nonce = wanted.nonce LIMIT 1) p`, ids, nonces,

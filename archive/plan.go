@@ -22,7 +22,7 @@ func plan(ctx context.Context, conn *pgx.Conn, batches []*triage.Batch) (*change
 	if err := adoptAndRoute(ctx, conn, batches); err != nil {
 		return nil, nil, err
 	}
-	c := &change{followed: map[triage.SendID]bool{}}
+	c := &change{lanes: laneSet{}, followed: map[triage.SendID]bool{}}
 	var ids []int64
 	var reads pgx.Batch
 	reads.Queue(`SELECT ` + planForGrowth)

@@ -44,12 +44,12 @@ func queueEarlierLetters(b *pgx.Batch, batches []*triage.Batch) earlierLetters {
 	var letter earlierLetter
 	// The ORDER BY keeps the plan on the index while the table is too new to have statistics.
 	b.Queue(`
-		SELECT wanted.digest, l.id, coalesce(l.duplicate_of, l.id)
+		SELECT wanted.digest, p.letter_id, coalesce((SELECT duplicate_of FROM coroner.letter WHERE id = p.letter_id), p.letter_id)
 		FROM unnest($1::uuid[], $2::bigint[], $3::int[]) AS wanted (digest, epoch, copies),
 		LATERAL (
-			SELECT id, duplicate_of FROM coroner.letter
+			SELECT letter_id FROM coroner.payload
 			WHERE digest = wanted.digest AND epoch < wanted.epoch
-			ORDER BY epoch DESC LIMIT wanted.copies) l`,
+			ORDER BY epoch DESC LIMIT wanted.copies) p`,
 		digests, epochs, copies,
 	).Query(forEachRow(func() { earlier[digest] = append(earlier[digest], letter) }, &digest, &letter.id, &letter.original))
 	return earlier
@@ -78,7 +78,7 @@ func (c *claims) queue(b *pgx.Batch) {
 		return
 	}
 	b.Queue(`
-		UPDATE coroner.letter l SET epoch = claim.epoch
+		UPDATE coroner.payload p SET epoch = claim.epoch
 		FROM unnest($1::bigint[], $2::bigint[]) AS claim (id, epoch)
-		WHERE l.id = claim.id AND l.id = ANY ($1)`, c.ids, c.epochs)
+		WHERE p.letter_id = claim.id AND p.letter_id = ANY ($1)`, c.ids, c.epochs)
 }

@@ -29,6 +29,7 @@ type change struct {
 	batches []*triage.Batch
 	rows    []row
 	claims  claims
+	lanes   laneSet
 	// followed holds the sends from which a letter in rows is scheduled.
 	followed map[triage.SendID]bool
 }
@@ -82,12 +83,13 @@ func (c *change) write(ctx context.Context, conn *pgx.Conn, queueEnd func(*pgx.B
 
 	var finish pgx.Batch
 	c.queueCounts(&finish)
-	c.queueSends(&finish)
+	c.lanes.queueInsert(&finish)
+	c.queueFollowed(&finish)
 	c.claims.queue(&finish)
 	c.queueFence(&finish)
 	queueEnd(&finish)
 	err = conn.SendBatch(ctx, &finish).Close()
-	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && (pgErr.ColumnName == "last_batch" || pgErr.ConstraintName == "send_follows") {
+	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && (pgErr.ColumnName == "last_batch" || pgErr.ConstraintName == "followed_send_pkey") {
 		return errRaced
 	}
 	return err

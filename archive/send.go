@@ -26,12 +26,14 @@ func (s *Store) DueSends(ctx context.Context, lease triage.Lease, after triage.S
 		b.Queue(`SELECT FROM coroner.letter_group WHERE source = $1 AND origin_queue = $2 AND reason = 'maxlen' LIMIT 1`,
 			lease.Source, lease.Name).Query(forEachRow(func() { due.HasOverflowed = true }))
 		b.Queue(`
+			WITH due AS (
+				SELECT * FROM coroner.send
+				WHERE lane_id = $1 AND finished_at IS NULL AND due_at <= now() AND (due_at, letter_id) > ($2, $3)
+				ORDER BY due_at, letter_id LIMIT $4)
 			SELECT letter_id, nonce, route, due_at, body_size, header_size, tries, rate, max_depth, expires_at <= now(),
 			       route <> ALL (ARRAY(SELECT DISTINCT unnest(routes) FROM coroner.replica WHERE replica.expires_at > now())),
-			       (SELECT true FROM coroner.letter WHERE parent_id = s.letter_id LIMIT 1) IS NOT NULL
-			FROM coroner.send s
-			WHERE lane_id = $1 AND finished_at IS NULL AND due_at <= now() AND (due_at, letter_id) > ($2, $3)
-			ORDER BY due_at, letter_id LIMIT $4`, lease.ID(), after.DueAt, after.LetterID, limit,
+			       letter_id = ANY (ARRAY(SELECT parent_id FROM coroner.letter WHERE parent_id = ANY (ARRAY(SELECT letter_id FROM due))))
+			FROM due ORDER BY due_at, letter_id`, lease.ID(), after.DueAt, after.LetterID, limit,
 		).Query(forEachRow(func() { due.Sends = append(due.Sends, send) },
 			&send.LetterID, &send.Nonce, &send.Route, &send.DueAt, &send.BodySize, &send.HeaderSize, &send.Tries,
 			&send.Rate, &send.MaxDepth, &send.Expired, &send.Withdrawn, &send.DiedAgain))

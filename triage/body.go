@@ -42,7 +42,14 @@ func (s *subject) NativeToValue(native any) ref.Val {
 	if !ok {
 		return types.DefaultTypeAdapter.NativeToValue(native)
 	}
-	if node.value == nil {
+	// A member has been checked already, so the simplest need no decoder.
+	switch first := node.text[0]; {
+	case node.value != nil:
+	case first == '-' || first >= '0' && first <= '9':
+		node.value = numberValue(string(node.text))
+	case first == '"' && s.letter.BodyIsText && bytes.IndexByte(node.text, '\\') < 0:
+		node.value = types.String(node.text[1 : len(node.text)-1])
+	default:
 		node.value = s.open(node)
 	}
 	return node.value
@@ -84,14 +91,18 @@ func (s *subject) read(r *jsonReader, node *jsonNode) (ref.Val, error) {
 	}
 	switch token.Kind() {
 	case '{':
-		members := map[string]*jsonNode{}
+		members, object := s.members, s.object
+		if node.depth > 0 {
+			members = map[string]*jsonNode{}
+			object = types.NewMap(s, members)
+		}
 		for err == nil && r.PeekKind() != '}' {
 			if token, err = r.ReadToken(); err == nil {
 				name := token.String()
 				members[name], err = s.skip(r, node)
 			}
 		}
-		return types.NewMap(s, members), r.end(err)
+		return object, r.end(err)
 	case '[':
 		var elements []*jsonNode
 		for err == nil && r.PeekKind() != ']' {
@@ -128,7 +139,12 @@ func (s *subject) skip(r *jsonReader, parent *jsonNode) (*jsonNode, error) {
 		return nil, err
 	}
 	end := int(r.InputOffset())
-	return &jsonNode{text: parent.text[end-len(value) : end], depth: parent.depth + 1}, nil
+	node := jsonNode{text: parent.text[end-len(value) : end], depth: parent.depth + 1}
+	if s.opened > len(s.nodes) {
+		return new(node), nil
+	}
+	s.nodes[s.opened-1] = node
+	return &s.nodes[s.opened-1], nil
 }
 
 // numberValue returns a double, as CEL does for JSON, unless that would round an integer.

@@ -125,7 +125,7 @@ func (m *Match) matches(s *subject) bool {
 		return false
 	}
 	for _, h := range m.Headers {
-		if text, ok := scalarText(s.header().Headers.Get(h.Name)); !ok || !h.Values.Matches(text) {
+		if text, ok := scalarText(s.withHeader().fields[h.Name]); !ok || !h.Values.Matches(text) {
 			return false
 		}
 	}

@@ -21,9 +21,25 @@ type subject struct {
 	isParsed bool
 	values   []ref.Val // by index in variables
 	opened   int       // how many values of the body have been laid out
+
+	// The top levels of the headers and of the body are reused from letter to letter.
+	fields          map[string]wire.Value
+	members         map[string]*jsonNode
+	nodes           []jsonNode
+	headers, object ref.Val // fields and members, for CEL
 }
 
-var subjects = sync.Pool{New: func() any { return &subject{values: make([]ref.Val, len(variables))} }}
+// reusedMembers is the most members of a header table or a body for which a subject is reused.
+const reusedMembers = 128
+
+var subjects = sync.Pool{New: func() any {
+	s := &subject{
+		values: make([]ref.Val, len(variables)), nodes: make([]jsonNode, reusedMembers),
+		fields: map[string]wire.Value{}, members: map[string]*jsonNode{},
+	}
+	s.headers, s.object = types.NewMap(headerAdapter{}, s.fields), types.NewMap(s, s.members)
+	return s
+}}
 
 func newSubject(dlq DLQ, letter *Letter) *subject {
 	s := subjects.Get().(*subject)
@@ -32,17 +48,25 @@ func newSubject(dlq DLQ, letter *Letter) *subject {
 }
 
 func (s *subject) release() {
+	if len(s.fields) > reusedMembers || len(s.members) > reusedMembers {
+		return
+	}
 	clear(s.values)
-	*s = subject{values: s.values}
+	clear(s.fields)
+	clear(s.members)
+	clear(s.nodes[:min(s.opened, len(s.nodes))])
+	s.letter, s.parsed, s.isParsed, s.opened = nil, wire.Header{}, false, 0
 	subjects.Put(s)
 }
 
-func (s *subject) header() *wire.Header {
+// withHeader fills in parsed and fields.
+func (s *subject) withHeader() *subject {
 	if !s.isParsed {
 		s.parsed, _ = wire.ParseHeader(s.letter.Message.Header)
 		s.isParsed = true
+		addFields(s.fields, s.parsed.Headers)
 	}
-	return &s.parsed
+	return s
 }
 
 // variable is a name that a condition may use.
@@ -80,9 +104,9 @@ var variables = []variable{
 	textVariable("error_type", func(s *subject) string { return s.letter.ErrorType }),
 	textVariable("error_message", func(s *subject) string { return s.letter.ErrorMessage }),
 	{"properties", cel.MapType(cel.StringType, cel.DynType), func(s *subject) ref.Val {
-		return types.NewMap(types.DefaultTypeAdapter, propertyValues(s.header()))
+		return types.NewMap(types.DefaultTypeAdapter, propertyValues(&s.withHeader().parsed))
 	}},
-	{"headers", cel.MapType(cel.StringType, cel.DynType), func(s *subject) ref.Val { return tableValue(s.header().Headers) }},
+	{"headers", cel.MapType(cel.StringType, cel.DynType), func(s *subject) ref.Val { return s.withHeader().headers }},
 	{"body", cel.DynType, (*subject).openBody},
 	{"body_text", cel.StringType, func(s *subject) ref.Val {
 		if !s.letter.BodyIsText {
@@ -136,12 +160,11 @@ func timeValue(seconds int64) ref.Val {
 	return types.Timestamp{Time: time.Unix(seconds, 0).UTC()}
 }
 
-func tableValue(table wire.Table) ref.Val {
-	fields := map[string]wire.Value{}
+func addFields(fields map[string]wire.Value, table wire.Table) map[string]wire.Value {
 	for name, value := range table.Fields() {
 		fields[CleanText(name)] = value
 	}
-	return types.NewMap(headerAdapter{}, fields)
+	return fields
 }
 
 // headerAdapter converts a header's value when CEL reads it.
@@ -162,7 +185,7 @@ func (a headerAdapter) NativeToValue(native any) ref.Val {
 		return types.Bytes(raw)
 	case wire.KindTable:
 		table, _ := v.Table()
-		return tableValue(table)
+		return types.NewMap(a, addFields(map[string]wire.Value{}, table))
 	case wire.KindArray:
 		var elements []wire.Value
 		for element := range v.Elements() {

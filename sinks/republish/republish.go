@@ -23,7 +23,7 @@ import (
 
 const (
 	maxWindow   = 500
-	windowBytes = 2 << 20 // unless one message is larger
+	windowBytes = 4 << 20 // unless one message is larger
 	// memoryBudget bounds the messages in hand for one source. It is not shared, since
 	// a broker in an alarm keeps them there. A larger message goes when nothing else is in hand.
 	memoryBudget = 16 << 20

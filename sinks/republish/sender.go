@@ -125,7 +125,7 @@ func (s *sender) admit(w *window) (bool, error) {
 		n++
 	}
 	if n < len(w.sends) {
-		s.want, w.full = max(2*n, 1), false
+		s.want, w.full = n+n/8+1, w.full && n > len(w.sends)/2
 	}
 	if n > 0 {
 		w.sends, s.heldSince = w.sends[:n], time.Time{}
