@@ -33,9 +33,9 @@ $(LINT):
 	mv bin/golangci-lint $@
 
 fuzz:
-	go test ./triage/wire -run '^$$' -fuzz FuzzTable -fuzztime $(FUZZ_TIME)
-	go test ./triage -run '^$$' -fuzz FuzzExamine -fuzztime $(FUZZ_TIME)
-	go test ./internal/broker -run '^$$' -fuzz FuzzTap -fuzztime $(FUZZ_TIME)
+	grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \
+		go test "$$(dirname "$$file")" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZ_TIME) || exit; \
+	done
 
 demo:
 	@go build -o bin/demo ./internal/demo

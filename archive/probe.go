@@ -27,7 +27,7 @@ func (s *Store) probe(ctx context.Context) error {
 	scheduled := triage.Disposition{State: triage.Scheduled, Schedule: &triage.Schedule{DueAt: now, ExpiresAt: now, FirstDied: now}}
 	sub := &triage.Subscription{DLQ: triage.DLQ{Source: strconv.FormatInt(id, 10)}}
 	c := change{now: now, lanes: laneSet{}, followed: map[triage.SendID]bool{{LetterID: id}: true},
-		 rows: []row{{Letter: letter, sub: sub, id: id, groupID: id, Disposition: scheduled}}}
+		rows: []row{{Letter: letter, sub: sub, id: id, groupID: id, Disposition: scheduled}}}
 	return c.write(ctx, conn.Conn(), func(b *pgx.Batch) {
 		b.Queue(`
 			INSERT INTO coroner.letter_group (id, fingerprint, family, ordinal, source, reason)

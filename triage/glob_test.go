@@ -106,7 +106,7 @@ func TestDurationsAndMoments(t *testing.T) {
 		"1,5h": "not a duration", "99999d": "100 years",
 	} {
 		_, err := ParseDuration(text)
-		assert.ErrorContains(t, err, want, text)
+		require.ErrorContains(t, err, want, text)
 	}
 
 	now := time.Date(2027, time.January, 2, 12, 0, 0, 0, time.FixedZone("", 3600))

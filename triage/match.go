@@ -118,10 +118,11 @@ func (g Globs) Matches(text string) bool {
 
 func (m *Match) matches(s *subject) bool {
 	l := s.letter
-	if !((len(m.Reasons) == 0 || slices.Contains(m.Reasons, l.Reason)) &&
+	described := (len(m.Reasons) == 0 || slices.Contains(m.Reasons, l.Reason)) &&
 		m.Origin.Matches(l.Origin) && m.Source.Matches(s.dlq.Source) && m.DLQ.Matches(s.dlq.Queue) &&
 		m.Exchange.Matches(l.Exchange) && m.RoutingKey.Matches(l.RoutingKey) && m.Type.Matches(l.MessageType) &&
-		(m.Error.Matches(l.ErrorType) || m.Error.Matches(l.ErrorMessage))) {
+		(m.Error.Matches(l.ErrorType) || m.Error.Matches(l.ErrorMessage))
+	if !described {
 		return false
 	}
 	for _, h := range m.Headers {

@@ -17,20 +17,25 @@ import (
 )
 
 func republishMeasurements(rounds int) []measurement {
-	rate := func(name string, kind harness.QueueType, origins, letters, size int) measurement {
+	rejected := func(kind harness.QueueType, origins, letters, size int) backlog {
 		b := uniform(harness.Classic, origins, letters, size)
 		b.origin = kind
+		return b
+	}
+	rate := func(name string, b backlog, way way) measurement {
 		return measurement{name, func(ctx context.Context, servers harness.Servers) (string, error) {
 			return compare(rounds,
-				contender{"bare", func() (float64, error) { return b.publishRate(ctx, servers) }},
+				contender{"bare", func() (float64, error) { return b.publishRate(ctx, servers, way) }},
 				contender{"coroner", func() (float64, error) { return b.republishRate(ctx, servers) }})
 		}}
 	}
 	return []measurement{
-		rate("re-publish 1 KiB to classic", harness.Classic, 1, 100_000, 1<<10),
-		rate("re-publish 1 KiB to quorum", harness.Quorum, 1, 100_000, 1<<10),
-		rate("re-publish 64 KiB to classic", harness.Classic, 1, 10_000, 64<<10),
-		rate("re-publish to 50 classic queues", harness.Classic, 50, 2000, 1<<10),
+		rate("re-publish 1 KiB to classic", rejected(harness.Classic, 1, 100_000, 1<<10), sameWay),
+		rate("re-publish 1 KiB to quorum", rejected(harness.Quorum, 1, 100_000, 1<<10), sameWay),
+		rate("re-publish 64 KiB to classic", rejected(harness.Classic, 1, 10_000, 64<<10), sameWay),
+		rate("re-publish to 50 classic queues", rejected(harness.Classic, 50, 2000, 1<<10), sameWay),
+		rate("re-publish, shortest way, classic", rejected(harness.Classic, 1, 100_000, 1<<10), shortestWay),
+		rate("re-publish, shortest way, quorum", rejected(harness.Quorum, 1, 100_000, 1<<10), shortestWay),
 		{"due letter, 400,000 scheduled", uniform(harness.Classic, 1, 400_000, 1<<10).lateness},
 	}
 }
@@ -60,15 +65,37 @@ func (b backlog) deliveryRate(ctx context.Context, site *harness.Site, send func
 	return perSecond(b.total(), started), nil
 }
 
+// way is how the yardstick reaches a queue.
+type way bool
+
+const (
+	sameWay     way = true  // as Coroner must: through a fanout exchange, with a token in a header
+	shortestWay way = false // through the default exchange, which costs the broker less
+)
+
+func (w way) declare(client *harness.Client, queue string, kind harness.QueueType) (exchange string, err error) {
+	if err := client.Declare(queue, kind, nil); err != nil || w == shortestWay {
+		return "", err
+	}
+	exchange = triage.ReplayExchange(queue)
+	if err := client.ExchangeDeclare(exchange, amqp.ExchangeFanout, true, true, false, false, nil); err != nil {
+		return "", err
+	}
+	return exchange, client.QueueBind(queue, "", exchange, false, nil)
+}
+
 // publishRate is the yardstick: for each queue, amqp091-go publishing from memory, with up to 4 MiB unconfirmed.
-func (b backlog) publishRate(ctx context.Context, servers harness.Servers) (rate float64, err error) {
+func (b backlog) publishRate(ctx context.Context, servers harness.Servers, way way) (rate float64, err error) {
 	messages, orders := make([]amqp.Publishing, b.perDLQ()), harness.Orders("m", b.loads[0].size)
 	for i := range messages {
-		messages[i] = orders(i)
+		if messages[i] = orders(i); way == sameWay {
+			messages[i].Headers = amqp.Table{triage.SendHeader: triage.SendID{LetterID: int64(i), Nonce: 1 << 62}.String()}
+		}
 	}
 	err = backlog{}.with(ctx, servers, func(site *harness.Site) error {
-		for i := range b.dlqs {
-			if err := site.Client.Declare(originName(i), b.origin, nil); err != nil {
+		exchanges := make([]string, b.dlqs)
+		for i := range exchanges {
+			if exchanges[i], err = way.declare(site.Client, originName(i), b.origin); err != nil {
 				return err
 			}
 		}
@@ -81,7 +108,7 @@ func (b backlog) publishRate(ctx context.Context, servers harness.Servers) (rate
 						return err
 					}
 					defer client.Close()
-					return client.Send(ctx, originName(i), len(messages), func(i int) amqp.Publishing { return messages[i] })
+					return client.SendThrough(ctx, exchanges[i], originName(i), len(messages), func(i int) amqp.Publishing { return messages[i] })
 				})
 			}
 			return publishers.Wait()

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"regexp"
 	"slices"
@@ -74,6 +73,10 @@ func readFile(path string) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the config file cannot be read: %w; check its path and permissions", err)
 	}
+	// So that a reload in the middle of a write does not remove every route.
+	if len(bytes.TrimSpace(data)) == 0 {
+		return nil, fmt.Errorf("%s: the file is empty; write routes: [] if that is meant", path)
+	}
 	if len(data) > maxFileBytes {
 		return nil, fmt.Errorf("%s: the file is over %d MiB; check that it is the config file", path, maxFileBytes>>20)
 	}
@@ -106,9 +109,20 @@ func (d *document) parse(data []byte) node {
 			problem.text += fmt.Sprintf(", in what starts on line %d", begun)
 		}
 	}
-	problem.text += `; check the indentation, save it as UTF-8, and put quotes around a value that starts with * or !, or holds ${, ": " or " #"`
+	problem.text += "; " + syntaxRemedy(data)
 	d.problems = append(d.problems, problem)
 	return node{document: d}
+}
+
+// syntaxRemedy looks first for what a file picks up when it is pasted from a page.
+func syntaxRemedy(data []byte) string {
+	switch {
+	case bytes.Contains(data, []byte("```")):
+		return "remove the lines with ```"
+	case bytes.Contains(data, []byte("\u00a0")):
+		return "replace its no-break spaces (U+00A0) with plain ones"
+	}
+	return `indent with spaces, save it as UTF-8, and put quotes around a value that starts with * or !, or holds ${, ": " or " #"`
 }
 
 // node is a place in the document. Its value may be absent, and then so is all that is read from it.
@@ -275,5 +289,3 @@ func suggest(word string, choices []string) string {
 	}
 	return "use one of " + strings.Join(choices, ", ")
 }
-
-func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

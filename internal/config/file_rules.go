@@ -78,10 +78,10 @@ func (r *ruleReader) each(list node, kind triage.RuleKind, keys []string, add fu
 func (r *ruleReader) match(n node) (m triage.Match) {
 	f := n.fields(triage.MatchKeys...)
 	for _, key := range triage.MatchKeys {
-		switch values := f.get(key); {
-		case key == "reason":
+		switch values := f.get(key); key {
+		case "reason":
 			values.names(func(_ node, text string) error { return m.Add(key, text) })
-		case key == "header":
+		case "header":
 			readHeaders(values, &m)
 		default:
 			values.texts(func(item node, text string) error { return r.addGlob(&m, key, item, text) })

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -65,16 +66,17 @@ large-orders origin=orders reason=rejected|delivery_limit body.amount > 1000 <ni
 		return strings.NewReplacer(pairs...).Replace(clean)
 	}
 	for name, yaml := range map[string]string{
-		"Windows":   "\ufeff" + edit("\n", "\r\n"),
-		"UTF-16":    string(wide),
-		"comments":  "# top\n---\n" + edit("\n", "  # note\n\n") + "---\n# end",
-		"case":      edit("expired", "Expired", "delivery_limit", "Delivery-Limit", "1d", "1D"),
-		"lists":     edit("origin: orders", "origin: [orders]", "[orders.dlq, billing.dlq]", "orders.dlq, billing.dlq", "  - name: fact", "    name: fact"),
-		"no braces": edit("archive: {}", "archive:", `{tenant: "eu-*"}`, "tenant=eu-*"),
-		"booleans":  edit("archive: {}", "archive: yes\n    republish: false"),
-		"numbers":   edit("5000", "5_000", "rate: 100", "rate: 6000/min", "attempts: 3", `attempts: "3"`, "30s", "30 seconds", "1d", "24h"),
-		"folded":    edit("when: body.amount > 1000", "when: |\n      body.amount\n        > 1000"),
-		"defaults":  edit("rate: 100", "rate: '${NOT_SET:-100}'"),
+		"Windows":    "\ufeff" + edit("\n", "\r\n"),
+		"UTF-16":     string(wide),
+		"comments":   "# top\n---\n" + edit("\n", "  # note\n\n") + "---\n# end",
+		"case":       edit("expired", "Expired", "delivery_limit", "Delivery-Limit", "1d", "1D"),
+		"lists":      edit("origin: orders", "origin: [orders]", "[orders.dlq, billing.dlq]", "orders.dlq, billing.dlq", "  - name: fact", "    name: fact"),
+		"no braces":  edit("archive: {}", "archive:", `{tenant: "eu-*"}`, "tenant=eu-*"),
+		"booleans":   edit("archive: {}", "archive: yes\n    republish: false"),
+		"numbers":    edit("5000", "5_000", "rate: 100", "rate: 6000/min", "attempts: 3", `attempts: "3"`, "30s", "30 seconds", "1d", "24h"),
+		"folded":     edit("when: body.amount > 1000", "when: |\n      body.amount\n        > 1000"),
+		"decomposed": edit("ó", "o\u0301"),
+		"defaults":   edit("rate: 100", "rate: '${NOT_SET:-100}'"),
 		"anchors": "x-retry: &retry {delay: 1s, backoff: 2}\nshared: &shared {<<: *retry, rate: 100}\n" +
 			edit("{delay: 30s, backoff: 2, max_attempts: 3, rate: 100,", "{delay: 30s, <<: [*shared], max_attempts: 3,"),
 	} {
@@ -132,6 +134,7 @@ func TestBadFilesAreRefusedWithLineAndRemedy(t *testing.T) {
 		route("match: expired"):                            "must hold keys and values",
 		route("when: amount > 1"):                          "does not compile at character 1: undeclared reference to 'amount'",
 		route("when: !looping"):                            "YAML reads as a tag; put the value in quotes",
+		"routes: []\n\n```":                                "remove the lines with ```",
 		route("when:"):                                     "has no value",
 		"routes:\n\n  - {name: a, archive: , republish: }": "has both archive and republish",
 		"routes:\n  - name: a\n  - name: a":                "is also that of the route on line 2",
@@ -187,6 +190,7 @@ func TestFilesPastTheLimitsAreRefused(t *testing.T) {
 		"routes:\n" + strings.Repeat("- {name: a}\n", 2001): "more than 2000 entries",
 		"routes:\n" + strings.Repeat("- {nme: a}\n", 100):   "and 180 more",
 		strings.Repeat("#", maxFileBytes+1):                 "over 4 MiB",
+		"\n":                                                "is empty",
 	} {
 		path := filepath.Join(t.TempDir(), "c.yaml")
 		require.NoError(t, os.WriteFile(path, []byte(yaml), 0o600))
@@ -202,4 +206,22 @@ func FuzzFile(f *testing.F) {
 			require.Regexp(t, `^c\.yaml:`, err.Error())
 		}
 	})
+}
+
+func TestEveryExampleInTheManualIsValid(t *testing.T) {
+	sample(t)
+	pages, err := filepath.Glob("../../docs/*.md")
+	require.NoError(t, err)
+	examples := 0
+	for _, page := range append(pages, "../../README.md") {
+		text, err := os.ReadFile(page)
+		require.NoError(t, err)
+		for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(string(text), -1) {
+			if examples++; strings.HasPrefix(block[1], "when:") {
+				block[1] = route(block[1])
+			}
+			meaning(t, block[1])
+		}
+	}
+	assert.Positive(t, examples)
 }

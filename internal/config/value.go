@@ -10,8 +10,10 @@ import (
 	"strings"
 	"time"
 	"unicode"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
+	"golang.org/x/text/unicode/norm"
 
 	"coroner/triage"
 )
@@ -117,11 +119,11 @@ func (n node) names(use func(item node, name string) error) {
 const maxNameBytes = 100
 
 func parseName(text string) (string, error) {
-	if text == "" || len(text) > maxNameBytes || triage.CleanText(text) != text ||
-		strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) || strings.Contains(text, "://") {
+	if text == "" || len(text) > maxNameBytes || !utf8.ValidString(text) ||
+		strings.ContainsFunc(text, unicode.IsControl) || strings.Contains(text, "://") {
 		return "", fmt.Errorf("is not a name; use 1 to %d printable characters", maxNameBytes)
 	}
-	return text, nil
+	return norm.NFC.String(text), nil
 }
 
 func parseBool(text string) (bool, error) {

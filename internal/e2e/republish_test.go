@@ -230,7 +230,7 @@ func TestWithoutThePermissionsLettersStayOpenAndSayWhatToGrant(t *testing.T) {
 			assert.Equal(t, 600, value[int](s, `SELECT count(*) FROM coroner.republishes WHERE outcome = 'failed'`))
 			assert.Empty(t, orders.finish("orders"))
 			if !c.madeBeforehand {
-				assert.Error(t, s.Client.ExchangeDeclarePassive("coroner.replay.orders", "fanout", true, true, false, false, nil), "left unbound")
+				require.Error(t, s.Client.ExchangeDeclarePassive("coroner.replay.orders", "fanout", true, true, false, false, nil), "left unbound")
 			}
 			s.requireCountsAgree()
 		})

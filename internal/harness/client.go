@@ -70,11 +70,16 @@ func (c *Client) DeclareFullOrigin(name, dlq string) error {
 // Send publishes message(0) to message(n-1) to a queue, and waits until the
 // broker has accepted or refused them all.
 func (c *Client) Send(ctx context.Context, queue string, n int, message func(int) amqp.Publishing) error {
+	return c.SendThrough(ctx, "", queue, n, message)
+}
+
+// SendThrough is Send to an exchange.
+func (c *Client) SendThrough(ctx context.Context, exchange, key string, n int, message func(int) amqp.Publishing) error {
 	const bytesInFlight = 4 << 20
 	pending := 0
 	for i := range n {
 		m := message(i)
-		confirm, err := c.PublishWithDeferredConfirmWithContext(ctx, "", queue, false, false, m)
+		confirm, err := c.PublishWithDeferredConfirmWithContext(ctx, exchange, key, false, false, m)
 		if err != nil {
 			return err
 		}
