@@ -58,12 +58,12 @@ func (g *groupSet) queueLookup(b *pgx.Batch) {
 func (g *groupSet) createMissing(ctx context.Context, conn *pgx.Conn) error {
 	for {
 		var own, families [][16]byte
-		var sources, owners, origins, reasons, types []string
+		var sources, owners, origins, reasons, types, errors []string
 		for _, key := range g.keys {
 			if g.id(key) == 0 {
 				own, families = append(own, g.prints[key].own), append(families, g.prints[key].family)
 				sources, origins = append(sources, key.Source), append(origins, key.Origin)
-				owners = append(owners, key.Owner)
+				owners, errors = append(owners, key.Owner), append(errors, key.Error)
 				reasons, types = append(reasons, string(key.Reason)), append(types, key.MessageType)
 			}
 		}
@@ -72,7 +72,7 @@ func (g *groupSet) createMissing(ctx context.Context, conn *pgx.Conn) error {
 		}
 		var b pgx.Batch
 		queueBegin(&b)
-		b.Queue(insertGroups, own, families, sources, origins, reasons, types, triage.MaxGroups, owners)
+		b.Queue(insertGroups, own, families, sources, origins, reasons, types, triage.MaxGroups, owners, errors)
 		b.Queue(`COMMIT`)
 		g.queueLookup(&b)
 		if err := conn.SendBatch(ctx, &b).Close(); err != nil {
@@ -84,15 +84,16 @@ func (g *groupSet) createMissing(ctx context.Context, conn *pgx.Conn) error {
 // insertGroups numbers new groups within their family. The first past the
 // limit becomes the overflow group, and the rest are not made.
 const insertGroups = `
-	INSERT INTO coroner.letter_group (fingerprint, family, ordinal, source, owner, origin_queue, reason, message_type)
+	INSERT INTO coroner.letter_group (fingerprint, family, ordinal, source, owner, origin_queue, reason, message_type, error)
 	SELECT CASE WHEN ordinal <= $7 THEN fingerprint ELSE family END, family, ordinal,
-	       source, nullif(owner, ''), nullif(origin, ''), reason, CASE WHEN ordinal <= $7 THEN nullif(message_type, '') END
+	       source, nullif(owner, ''), nullif(origin, ''), reason, CASE WHEN ordinal <= $7 THEN nullif(message_type, '') END,
+	       CASE WHEN ordinal <= $7 THEN nullif(error, '') END
 	FROM (
 		SELECT wanted.*,
 		       row_number() OVER (PARTITION BY family ORDER BY arrival)
 		         + (SELECT coalesce(max(ordinal), 0) FROM coroner.letter_group g WHERE g.family = wanted.family) AS ordinal
-		FROM unnest($1::uuid[], $2::uuid[], $3::text[], $4::text[], $5::text[], $6::text[], $8::text[])
-		     WITH ORDINALITY AS wanted (fingerprint, family, source, origin, reason, message_type, owner, arrival)
+		FROM unnest($1::uuid[], $2::uuid[], $3::text[], $4::text[], $5::text[], $6::text[], $8::text[], $9::text[])
+		     WITH ORDINALITY AS wanted (fingerprint, family, source, origin, reason, message_type, owner, error, arrival)
 		WHERE NOT EXISTS (SELECT FROM coroner.letter_group g WHERE g.fingerprint = wanted.fingerprint)
 	) numbered
 	WHERE ordinal <= $7 + 1

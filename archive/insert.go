@@ -41,11 +41,11 @@ func (c *change) encodeLetter(w *copyWriter, r *row) {
 
 const copyPayloads = `
 	COPY coroner.payload (letter_id, epoch, digest, implied, body_is_text, dlq_exchange, dlq_routing_key, content_type,
-		first_reason, first_queue, last_reason, last_queue, properties, headers, header_frame, body)
+		first_reason, first_queue, last_reason, last_queue, framework, error_type, error_message, properties, headers, header_frame, body)
 	FROM STDIN (FORMAT binary)`
 
 func encodePayload(w *copyWriter, r *row) {
-	w.fields(16)
+	w.fields(19)
 	w.bigint(r.id)
 	w.bigint(r.sub.Epoch)
 	w.bytes(r.Digest[:])
@@ -57,6 +57,9 @@ func encodePayload(w *copyWriter, r *row) {
 	for _, text := range [...]string{r.First.Reason, r.First.Queue, r.Last.Reason, r.Last.Queue} {
 		w.textIf(text, text != "" && r.Implied == triage.ImpliedNone)
 	}
+	w.textOrNull(r.Framework)
+	w.textOrNull(r.ErrorType)
+	w.textOrNull(r.ErrorMessage)
 	w.textOrNull(r.Properties)
 	w.jsonbIf(r.Headers, len(r.Headers) > len("{}"))
 	w.text(r.Message.Header)

@@ -44,19 +44,28 @@ func (s *Store) DueSends(ctx context.Context, lease triage.Lease, after triage.S
 	return due, nil
 }
 
+// Message is a stored message, and the DLQ that it came from.
+type Message struct {
+	DLQ string // only if a framework was recognised, as nothing else depends on it
+	triage.Message
+}
+
 // Messages returns the stored messages of letters, by id. A letter with no payload is left out.
 // The error is triage.ErrLeaseLost if the lease has ended by the time they are read.
-func (s *Store) Messages(ctx context.Context, lease triage.Lease, ids []int64) (map[int64]triage.Message, error) {
-	messages := make(map[int64]triage.Message, len(ids))
+func (s *Store) Messages(ctx context.Context, lease triage.Lease, ids []int64) (map[int64]Message, error) {
+	messages := make(map[int64]Message, len(ids))
 	var id int64
-	var key, header []byte
-	var m triage.Message
+	var exchange, key, header []byte
+	var m Message
 	err := s.readUnderLease(ctx, lease, func(b *pgx.Batch) {
-		b.Queue(`SELECT letter_id, dlq_routing_key, header_frame, body FROM coroner.payload WHERE letter_id = ANY ($1)`, ids).
-			Query(forEachRow(func() {
-				m.RoutingKey, m.Header = string(key), string(header)
-				messages[id] = m
-			}, &id, &key, &header, &m.Body))
+		b.Queue(`
+			SELECT letter_id, dlq_exchange, dlq_routing_key, header_frame, body,
+			       CASE WHEN framework IS NULL THEN '' ELSE (SELECT dlq FROM coroner.dead_letters WHERE id = letter_id) END
+			FROM coroner.payload WHERE letter_id = ANY ($1)`, ids,
+		).Query(forEachRow(func() {
+			m.Exchange, m.RoutingKey, m.Header = string(exchange), string(key), string(header)
+			messages[id] = m
+		}, &id, &exchange, &key, &header, &m.Body, &m.DLQ))
 	})
 	if err != nil {
 		return nil, fmt.Errorf("read messages: %w", err)

@@ -17,6 +17,7 @@ type GroupKey struct {
 	Origin      string
 	Reason      Reason
 	MessageType string
+	Error       string // masked
 }
 
 // Fingerprint identifies a group in the store.
@@ -24,12 +25,12 @@ type Fingerprint [16]byte
 
 // Group returns the key of the letter's group.
 func (l *Letter) Group(source string) GroupKey {
-	return GroupKey{Source: source, Owner: l.Owner, Origin: l.Origin, Reason: l.Reason, MessageType: l.MessageType}
+	return GroupKey{Source: source, Owner: l.Owner, Origin: l.Origin, Reason: l.Reason, MessageType: l.MessageType, Error: l.Error}
 }
 
 // Fingerprint identifies the group.
 func (k GroupKey) Fingerprint() Fingerprint {
-	return fingerprint(k.Source, k.Owner, k.Origin, string(k.Reason), k.MessageType)
+	return fingerprint(k.Source, k.Owner, k.Origin, string(k.Reason), k.MessageType, k.Error)
 }
 
 // Family identifies all the groups of one owner, origin and reason. It is also the

@@ -4,9 +4,12 @@ package triage
 
 import (
 	"bytes"
+	"cmp"
 	"sync"
+	"time"
 	"unicode/utf8"
 
+	"coroner/triage/framework"
 	"coroner/triage/wire"
 )
 
@@ -42,9 +45,12 @@ type Letter struct {
 	CorrelationID string
 	MessageType   string
 	ContentType   string
+	Framework     string
+	Caveat        string // why its framework may not give it a fresh start
 	ErrorType     string
 	ErrorMessage  string
-	BodyIsText    bool // valid UTF-8 with no NUL
+	Error         string // the two before, masked
+	BodyIsText    bool   // valid UTF-8 with no NUL
 	Implied       Implied
 	Headers       string // a JSON object of the headers that are not implied
 	Properties    string // a JSON object of the properties not named above
@@ -69,6 +75,9 @@ func Examine(dlq DLQ, m Message) *Letter {
 		ContentType:   cleanName(header.ContentType),
 		BodyIsText:    bytes.IndexByte(m.Body, 0) < 0 && utf8.Valid(m.Body),
 	}
+	if report := framework.Read(m.forFramework(dlq.Queue, &header)); report.Framework != "" {
+		letter.believe(&report)
+	}
 	if letter.Sent = record.send; letter.Sent == (SendID{}) { // otherwise Adopt may change the verdict
 		letter.Implied = implied(&record, &letter.Verdict)
 	}
@@ -80,6 +89,35 @@ func Examine(dlq DLQ, m Message) *Letter {
 	letter.Headers = string(appendTableJSON(scratch, header.Headers, 1, letter.Implied))
 	letter.Properties = string(appendPropertiesJSON(scratch, &header))
 	return letter
+}
+
+func (m *Message) forFramework(dlq string, header *wire.Header) *framework.Message {
+	return &framework.Message{Queue: dlq, Exchange: m.Exchange, RoutingKey: m.RoutingKey, Header: *header, Body: m.Body}
+}
+
+// believe takes a framework's record. If the framework moved the message, that
+// wins over x-death, which may be left from a retry delay queue.
+func (l *Letter) believe(r *framework.Report) {
+	l.Framework, l.Caveat = r.Framework, r.Caveat
+	l.MessageType = cmp.Or(cleanName(r.MessageType), l.MessageType)
+	l.ErrorType, l.ErrorMessage = cleanName(r.ErrorType), Clip(CleanText(r.ErrorMessage[:min(len(r.ErrorMessage), 2*maxErrorBytes)]), maxErrorBytes)
+	l.Error = Summarise(l.ErrorType, l.ErrorMessage)
+	if !r.Moved {
+		return
+	}
+	if l.Reason != Rejected { // otherwise x-death knows the consumer's queue
+		l.Origin, l.Exchange, l.HasExchange = "", "", false
+	}
+	l.Reason, l.Origin = Rejected, cmp.Or(cleanName(r.Origin), l.Origin)
+	if r.HasExchange {
+		l.Exchange, l.HasExchange = cleanName(r.Exchange), true
+	}
+	if r.HasRoutingKey {
+		l.RoutingKey = cleanName(r.RoutingKey)
+	}
+	if l.DiedAt, l.Repeat = (time.Time{}), false; isCalendarTime(r.FailedAt.Unix()) {
+		l.DiedAt = r.FailedAt.UTC()
+	}
 }
 
 // Size is the bytes of header and body.

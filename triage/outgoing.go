@@ -6,6 +6,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"coroner/triage/framework"
 	"coroner/triage/wire"
 )
 
@@ -39,20 +40,23 @@ type Outgoing struct {
 	Body       []byte
 }
 
-// Resend returns a stored message as user is to publish it again: with its
+// Resend returns a message from dlq as user is to publish it again: with its
 // original routing key, and without what would misroute it, expire it or get it refused.
-func Resend(m Message, id SendID, user string) (Outgoing, error) {
+func Resend(dlq string, m Message, id SendID, user string) (Outgoing, error) {
 	header, err := wire.ParseHeader(m.Header)
 	if err != nil {
 		return Outgoing{}, errors.New("its properties are malformed")
 	}
-	out := Outgoing{ID: id, RoutingKey: m.RoutingKey, Body: m.Body}
-	record := readRecord(header.Headers)
-	if cause := record.history("").cause; cause.hasRoutingKey {
+	record, restored := readRecord(header.Headers), m.forFramework(dlq, &header)
+	report := framework.Undo(restored)
+	out := Outgoing{ID: id, RoutingKey: m.RoutingKey, Body: restored.Body}
+	if header = restored.Header; report.Moved && report.HasRoutingKey {
+		out.RoutingKey = report.RoutingKey
+	} else if cause := record.history("").cause; cause.hasRoutingKey {
 		out.RoutingKey = cause.routingKey
 	}
 	if len(out.RoutingKey) > maxNameBytes {
-		return Outgoing{}, errors.New("the routing key in its x-death is longer than AMQP allows")
+		return Outgoing{}, errors.New("its recorded routing key is longer than AMQP allows")
 	}
 
 	buffer := scratchBuffers.Get().(*scratchBuffer)
@@ -70,7 +74,7 @@ func Resend(m Message, id SendID, user string) (Outgoing, error) {
 	}
 	header.ClearExpiration()
 	header.Headers = wire.Table(fields)
-	out.Header = header.Append(make([]byte, 0, len(fields)+128), len(m.Body))
+	out.Header = header.Append(make([]byte, 0, len(fields)+128), len(out.Body))
 	return out, nil
 }
 

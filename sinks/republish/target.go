@@ -62,7 +62,7 @@ func (t *target) prepare(w *window) (sends []triage.Send, messages []triage.Outg
 	sends, messages = make([]triage.Send, 0, len(w.sends)), make([]triage.Outgoing, 0, len(w.sends))
 	for _, send := range w.sends {
 		stored, found := w.messages[send.LetterID]
-		message, err := triage.Resend(stored, send.SendID, t.publisher.User())
+		message, err := triage.Resend(stored.DLQ, stored.Message, send.SendID, t.publisher.User())
 		if !found {
 			err = errors.New("its payload is no longer stored")
 		} else if err == nil {

@@ -15,7 +15,7 @@ import (
 // window is sends that are published together.
 type window struct {
 	sends         []triage.Send
-	messages      map[int64]triage.Message // nil until it is loaded
+	messages      map[int64]archive.Message // nil until it is loaded
 	hasOverflowed bool
 	full          bool // more sends follow that could go at once
 
