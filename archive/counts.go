@@ -10,60 +10,92 @@ import (
 	"coroner/triage"
 )
 
-// queueCounts appends one delta for each group and minute in the change.
+// queueCounts appends one delta for each stream and minute in the change.
 func (c *change) queueCounts(b *pgx.Batch) {
-	type cell struct{ group, minute int64 }
-	type count struct{ letters, open, scheduled int64 }
-	counts := map[cell]*count{}
+	type cell struct {
+		group, minute int64
+		dlq           int32
+		route         string
+	}
+	cells := map[cell]int{}
+	var groups, letters, open, scheduled, looping, gaveUp []int64
+	var dlqs []int32
+	var routes []string
+	var minutes []time.Time
+	count := func(column []int64, at int, is bool) {
+		if is {
+			column[at]++
+		}
+	}
 	for i := range c.rows {
 		r := &c.rows[i]
-		at := cell{r.groupID, r.CountedAt(c.now).Unix() / 60}
-		n := counts[at]
-		if n == nil {
-			n = new(count)
-			counts[at] = n
+		key := cell{r.groupID, r.CountedAt(c.now).Unix() / 60, r.sub.ID, r.RouteName()}
+		at, seen := cells[key]
+		if !seen {
+			at, cells[key] = len(groups), len(groups)
+			groups, dlqs, routes = append(groups, key.group), append(dlqs, key.dlq), append(routes, key.route)
+			minutes, letters, open = append(minutes, time.Unix(key.minute*60, 0)), append(letters, 0), append(open, 0)
+			scheduled, looping, gaveUp = append(scheduled, 0), append(looping, 0), append(gaveUp, 0)
 		}
-		switch n.letters++; r.State {
-		case triage.Open:
-			n.open++
-		case triage.Scheduled:
-			n.scheduled++
-		}
-	}
-	var groups, letters, open, scheduled []int64
-	var minutes []time.Time
-	for at, n := range counts {
-		groups, minutes = append(groups, at.group), append(minutes, time.Unix(at.minute*60, 0))
-		letters, open, scheduled = append(letters, n.letters), append(open, n.open), append(scheduled, n.scheduled)
+		letters[at]++
+		count(open, at, r.State == triage.Open)
+		count(scheduled, at, r.State == triage.Scheduled)
+		count(looping, at, r.Looping)
+		count(gaveUp, at, r.State == triage.Open && r.Route != nil && r.Route.Republish != nil)
 	}
 	b.Queue(`
-		INSERT INTO coroner.count_delta (group_id, minute, letters, open, scheduled, received_at)
-		SELECT *, $6::timestamptz FROM unnest($1::bigint[], $2::timestamptz[], $3::bigint[], $4::bigint[], $5::bigint[])`,
-		groups, minutes, letters, open, scheduled, c.now)
+		INSERT INTO coroner.count_delta (group_id, dlq_id, route, minute, letters, open, opened, scheduled, looping, gave_up, received_at)
+		SELECT *, $10::timestamptz FROM unnest($1::bigint[], $2::int[], $3::text[], $4::timestamptz[],
+			$5::bigint[], $6::bigint[], $6::bigint[], $7::bigint[], $8::bigint[], $9::bigint[])`,
+		groups, dlqs, routes, minutes, letters, open, scheduled, looping, gaveUp, c.now)
 }
 
 // foldLock is "corofold" in ASCII.
 const foldLock = 0x636f726f666f6c64
 
-// FoldCounts moves count deltas into the totals. The views give the same
-// answers before and after, only faster. If another replica is at it, it does nothing.
-func (s *Store) FoldCounts(ctx context.Context) error {
-	_, err := s.pool.Exec(ctx, `
-		WITH delta AS (
-			DELETE FROM coroner.count_delta WHERE (SELECT pg_try_advisory_xact_lock($1)) RETURNING *
+// inTrouble is true of a DLQ that is held, or that a replica keeps failing to drain.
+const inTrouble = `(NOT paused AND (held IS NOT NULL OR problem IS NOT NULL AND problem_at > now() - interval '1 minute'))`
+
+// FoldCounts moves count deltas into the totals, and reports whether alerts have
+// anything new to go by. The views give the same answers before and after, only
+// faster. If another replica is at it, it does nothing.
+func (s *Store) FoldCounts(ctx context.Context) (changed bool, err error) {
+	err = s.pool.QueryRow(ctx, `
+		WITH turn AS (
+			SELECT pg_try_advisory_xact_lock($1) AS is_ours,
+			       (SELECT md5(string_agg(id || (held IS NULL)::text, '' ORDER BY id)) FROM coroner.dlq WHERE `+inTrouble+`) AS troubles
+		), delta AS (
+			DELETE FROM coroner.count_delta WHERE (SELECT is_ours FROM turn) RETURNING *
+		), pulse AS (
+			UPDATE coroner.pulse p SET version = version + 1, troubles = turn.troubles
+			FROM turn WHERE is_ours AND (EXISTS (SELECT FROM delta) OR p.troubles IS DISTINCT FROM turn.troubles)
+			RETURNING version
 		), minutes AS (
 			INSERT INTO coroner.minute_total AS t (group_id, minute, letters)
 			SELECT group_id, minute, sum(letters) FROM delta WHERE minute IS NOT NULL GROUP BY 1, 2
 			ON CONFLICT (group_id, minute) DO UPDATE SET letters = t.letters + excluded.letters
+		), tallies AS (
+			INSERT INTO coroner.route_tally AS t (route, at, letters)
+			SELECT route, date_bin('10 seconds', received_at, 'epoch'), sum(letters)
+			FROM delta WHERE route <> '' AND received_at > now() - interval '1 day' GROUP BY 1, 2
+			ON CONFLICT (route, at) DO UPDATE SET letters = t.letters + excluded.letters
+		), old_tallies AS (
+			DELETE FROM coroner.route_tally WHERE EXISTS (SELECT FROM delta) AND at < now() - interval '25 hours'
+		), streams AS (
+			INSERT INTO coroner.stream_total AS t
+				(group_id, dlq_id, route, version, letters, open, scheduled, opened, looping, gave_up, first_seen, last_seen)
+			SELECT group_id, dlq_id, route, (SELECT version FROM pulse), sum(letters), sum(open), sum(scheduled),
+			       sum(opened), sum(looping), sum(gave_up), min(received_at), max(received_at)
+			FROM delta GROUP BY 1, 2, 3
+			ON CONFLICT (group_id, dlq_id, route) DO UPDATE
+			SET version = excluded.version, letters = t.letters + excluded.letters, open = t.open + excluded.open,
+			    scheduled = t.scheduled + excluded.scheduled, opened = t.opened + excluded.opened,
+			    looping = t.looping + excluded.looping, gave_up = t.gave_up + excluded.gave_up,
+			    first_seen = least(t.first_seen, excluded.first_seen), last_seen = greatest(t.last_seen, excluded.last_seen)
 		)
-		INSERT INTO coroner.group_total AS t (group_id, letters, open, scheduled, first_seen, last_seen)
-		SELECT group_id, sum(letters), sum(open), sum(scheduled), min(received_at), max(received_at) FROM delta GROUP BY 1
-		ON CONFLICT (group_id) DO UPDATE
-		SET letters = t.letters + excluded.letters, open = t.open + excluded.open, scheduled = t.scheduled + excluded.scheduled,
-		    first_seen = least(t.first_seen, excluded.first_seen), last_seen = greatest(t.last_seen, excluded.last_seen)`,
-		int64(foldLock))
+		SELECT EXISTS (SELECT FROM pulse)`, int64(foldLock)).Scan(&changed)
 	if err != nil {
-		return fmt.Errorf("fold counts: %w", err)
+		return false, fmt.Errorf("fold counts: %w", err)
 	}
-	return nil
+	return changed, nil
 }

@@ -44,7 +44,8 @@ func (s *Store) DLQs(ctx context.Context) ([]triage.DLQStatus, error) {
 // subscribed to since epoch.
 func (s *Store) ReportProblem(ctx context.Context, id int32, epoch int64, problem string) error {
 	_, err := s.pool.Exec(ctx, `
-		UPDATE coroner.dlq SET problem = $3 WHERE id = $1 AND epoch <= $2 AND problem IS DISTINCT FROM $3`,
+		UPDATE coroner.dlq SET problem = $3, problem_at = now()
+		WHERE id = $1 AND epoch <= $2 AND (problem IS DISTINCT FROM $3 OR problem_at < now() - interval '15 seconds')`,
 		id, epoch, triage.CleanText(problem))
 	if err != nil {
 		return fmt.Errorf("record problem: %w", err)

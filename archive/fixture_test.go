@@ -61,7 +61,7 @@ func (f *fixture) prepare() {
 	_, _, err := f.Migrate(f.t.Context())
 	require.NoError(f.t, err)
 	require.NoError(f.t, f.Register(f.t.Context(), "default", "/", []string{"a", "b"}))
-	require.NoError(f.t, f.Renew(f.t.Context(), replica, time.Hour, []string{"retry"}))
+	require.NoError(f.t, f.Renew(f.t.Context(), replica, time.Hour, triage.Duties{Routes: []string{"retry"}}))
 }
 
 func (f *fixture) dlq(index int) triage.DLQStatus {
@@ -86,7 +86,7 @@ func (f *fixture) subscribe(index int) *feed {
 
 func (f *feed) batch(messages ...triage.Message) *triage.Batch {
 	f.batches++
-	batch := &triage.Batch{Subscription: f.Subscription, Number: f.batches, Rules: &f.rules}
+	batch := &triage.Batch{Subscription: f.Subscription, Number: f.batches, HasSiblings: true}
 	for _, m := range messages {
 		letter := triage.Examine(f.DLQ, m)
 		letter.Routing = f.rules.Apply(f.DLQ, letter)
@@ -100,6 +100,11 @@ func (f *fixture) save(batches ...*triage.Batch) []triage.Receipt {
 	receipts, err := f.Save(f.t.Context(), batches)
 	require.NoError(f.t, err)
 	return receipts
+}
+
+func (f *fixture) fold() error {
+	_, err := f.FoldCounts(f.t.Context())
+	return err
 }
 
 func (f *fixture) exec(sql string) {

@@ -53,7 +53,7 @@ func TestCountsAreTheSameBeforeAndAfterFolding(t *testing.T) {
 
 			var replicas errgroup.Group
 			for range 3 {
-				replicas.Go(func() error { return f.FoldCounts(t.Context()) })
+				replicas.Go(f.fold)
 			}
 			require.NoError(t, replicas.Wait())
 			assert.Empty(t, f.rows(`TABLE coroner.count_delta`))

@@ -89,6 +89,13 @@ func (c *change) insert(ctx context.Context, conn *pgx.Conn, prelude string, row
 	if want += scheduled; scheduled > 0 {
 		query += ";" + copySends
 	}
+	var deliveries int64
+	for i := range rows {
+		deliveries += int64(len(rows[i].Feeds()))
+	}
+	if want += deliveries; deliveries > 0 {
+		query += ";" + copyDeliveries
+	}
 	kept, err := runCopies(ctx, conn.PgConn(), query, func(w *copyWriter) {
 		for _, part := range parts {
 			w.table(part, c.encodeLetter)
@@ -96,6 +103,9 @@ func (c *change) insert(ctx context.Context, conn *pgx.Conn, prelude string, row
 		}
 		if scheduled > 0 {
 			w.table(rows, c.encodeSend)
+		}
+		if deliveries > 0 {
+			w.table(rows, c.encodeDeliveries)
 		}
 	})
 	if err == nil && kept != want {

@@ -41,25 +41,36 @@ func (set laneSet) queueInsert(b *pgx.Batch) {
 		ON CONFLICT DO NOTHING`, ids, kinds, sources, vhosts, names)
 }
 
-// Lanes returns the lanes that have unfinished work, the one taken longest ago
-// first. It reads one index entry for each, however much work they have.
+// Lanes returns the lanes, or flows, that have unfinished work, the one taken
+// longest ago first. It reads one index entry for each, however much work they have.
 func (s *Store) Lanes(ctx context.Context, replica triage.Replica) ([]triage.LaneStatus, error) {
 	var lanes []triage.LaneStatus
 	var l triage.LaneStatus
 	err := s.read(ctx, func(b *pgx.Batch) {
 		b.Queue(`
-			WITH RECURSIVE head AS (
-				(SELECT lane_id, due_at FROM coroner.send WHERE finished_at IS NULL ORDER BY lane_id, due_at LIMIT 1)
+			WITH RECURSIVE first_send AS (
+				(SELECT flow_id, due_at, expires_at FROM coroner.send WHERE finished_at IS NULL ORDER BY flow_id, due_at LIMIT 1)
 				UNION ALL
-				SELECT later.* FROM head, LATERAL (
-					SELECT lane_id, due_at FROM coroner.send
-					WHERE finished_at IS NULL AND lane_id > head.lane_id ORDER BY lane_id, due_at LIMIT 1) later
+				SELECT later.* FROM first_send, LATERAL (
+					SELECT flow_id, due_at, expires_at FROM coroner.send
+					WHERE finished_at IS NULL AND flow_id > first_send.flow_id ORDER BY flow_id, due_at LIMIT 1) later
+			), work (lane_id, flow_id, due_at, expires_at) AS (
+				SELECT f.lane_id, s.* FROM first_send s JOIN coroner.flow f ON f.id = s.flow_id
+				UNION ALL
+				SELECT lane_id, 0, CASE
+					WHEN each_letter THEN (SELECT min(due_at) FROM coroner.delivery d WHERE d.lane_id = w.lane_id)
+					WHEN seen < (SELECT version FROM coroner.pulse) THEN now()
+					ELSE due_at END, NULL
+				FROM coroner.webhook w
 			)
-			SELECT n.kind, n.source, n.vhost, n.name, head.due_at - clock_timestamp(), coalesce(n.rest_until - clock_timestamp(), '0'),
+			SELECT n.kind, n.source, n.vhost, n.name, flow_id, work.expires_at <= now() IS TRUE,
+			       due_at - clock_timestamp(), coalesce(n.rest_until - clock_timestamp(), '0'),
 			       EXISTS (SELECT FROM coroner.replica WHERE token = n.holder AND token <> $1 AND expires_at > now())
-			FROM head JOIN coroner.lane n ON n.id = head.lane_id
+			FROM work JOIN coroner.lane n ON n.id = work.lane_id
+			WHERE due_at IS NOT NULL
 			ORDER BY n.taken_at NULLS FIRST`, replica.Token,
-		).Query(forEachRow(func() { lanes = append(lanes, l) }, &l.Kind, &l.Source, &l.Vhost, &l.Name, &l.DueIn, &l.RestFor, &l.Taken))
+		).Query(forEachRow(func() { lanes = append(lanes, l) },
+			&l.Kind, &l.Source, &l.Vhost, &l.Name, &l.Flow, &l.Expired, &l.DueIn, &l.RestFor, &l.Taken))
 	})
 	if err != nil {
 		return nil, fmt.Errorf("look for work: %w", err)
@@ -82,8 +93,8 @@ func (s *Store) Take(ctx context.Context, replica triage.Replica, lane triage.La
 			UPDATE coroner.lane n SET holder = $2, epoch = n.epoch + 1, taken_at = now()
 			FROM free
 			WHERE n.id = free.id AND n.epoch = free.epoch AND (rest_until > now()) IS NOT TRUE
-			RETURNING n.epoch, coalesce(problem, '')`, lane.ID(), replica.Token,
-		).Query(forEachRow(func() { taken = true }, &lease.Epoch, &lease.Problem))
+			RETURNING n.epoch, coalesce(problem, ''), faults`, lane.ID(), replica.Token,
+		).Query(forEachRow(func() { taken = true }, &lease.Epoch, &lease.Problem, &lease.Faults))
 	})
 	if err != nil {
 		return lease, false, fmt.Errorf("take a lease: %w", err)
@@ -91,13 +102,13 @@ func (s *Store) Take(ctx context.Context, replica triage.Replica, lane triage.La
 	return lease, taken, nil
 }
 
-// Release ends a lease, and leaves the lane to rest for at least that long. It
+// Release ends a lease, and leaves the lane to rest for that long. It
 // does nothing once the lease is lost.
 func (s *Store) Release(ctx context.Context, lease triage.Lease, rest time.Duration) error {
 	_, err := s.pool.Exec(ctx, `
-		UPDATE coroner.lane SET holder = NULL, problem = nullif($4, ''), rest_until = greatest(rest_until, now() + $5::interval)
+		UPDATE coroner.lane SET holder = NULL, problem = nullif($4, ''), rest_until = now() + $5::interval, faults = $6
 		WHERE id = $1 AND epoch = $2 AND holder = $3`,
-		lease.ID(), lease.Epoch, lease.Holder, triage.CleanText(lease.Problem), rest)
+		lease.ID(), lease.Epoch, lease.Holder, triage.CleanText(lease.Problem), rest, lease.Faults)
 	if err != nil {
 		return fmt.Errorf("give up a lease: %w", err)
 	}
@@ -122,14 +133,14 @@ func (s *Store) readUnderLease(ctx context.Context, lease triage.Lease, queue fu
 }
 
 // underLease runs what queue adds in one transaction, unless the lane has been
-// taken by another. It also records the lease's problem, and how long the lane must rest.
-func (s *Store) underLease(ctx context.Context, lease triage.Lease, rest time.Duration, queue func(*pgx.Batch)) error {
+// taken by another. It also records the lease's problem.
+func (s *Store) underLease(ctx context.Context, lease triage.Lease, queue func(*pgx.Batch)) error {
 	err := s.durably(ctx, func(b *pgx.Batch) {
 		// A NULL in a NOT NULL column aborts the transaction.
 		b.Queue(`
 			UPDATE coroner.lane
-			SET epoch = CASE WHEN epoch = $2 AND holder = $3 THEN epoch END, problem = nullif($4, ''), rest_until = now() + $5::interval
-			WHERE id = $1`, lease.ID(), lease.Epoch, lease.Holder, triage.CleanText(lease.Problem), rest)
+			SET epoch = CASE WHEN epoch = $2 AND holder = $3 THEN epoch END, problem = nullif($4, '')
+			WHERE id = $1`, lease.ID(), lease.Epoch, lease.Holder, triage.CleanText(lease.Problem))
 		queue(b)
 	})
 	if nullColumn(err) == "epoch" {

@@ -31,13 +31,13 @@ func (s *Store) Leave(ctx context.Context, replica triage.Replica) error {
 	return nil
 }
 
-// Renew extends all the replica's leases to ttl from now, and records which of its routes re-publish.
-func (s *Store) Renew(ctx context.Context, replica triage.Replica, ttl time.Duration, routes []string) error {
+// Renew extends all the replica's leases to ttl from now, and records what it is set up for.
+func (s *Store) Renew(ctx context.Context, replica triage.Replica, ttl time.Duration, duties triage.Duties) error {
 	_, err := s.pool.Exec(ctx, `
-		INSERT INTO coroner.replica (token, name, expires_at, routes)
-		VALUES ($1, $2, now() + make_interval(secs => $3), coalesce($4::text[], '{}'))
-		ON CONFLICT (token) DO UPDATE SET expires_at = excluded.expires_at, routes = excluded.routes`,
-		replica.Token, replica.Name, ttl.Seconds(), routes)
+		INSERT INTO coroner.replica (token, name, expires_at, routes, webhooks)
+		VALUES ($1, $2, now() + make_interval(secs => $3), coalesce($4::text[], '{}'), coalesce($5::bigint[], '{}'))
+		ON CONFLICT (token) DO UPDATE SET expires_at = excluded.expires_at, routes = excluded.routes, webhooks = excluded.webhooks`,
+		replica.Token, replica.Name, ttl.Seconds(), duties.Routes, duties.Webhooks)
 	if err != nil {
 		return fmt.Errorf("renew leases: %w", err)
 	}

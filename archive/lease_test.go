@@ -14,7 +14,7 @@ import (
 )
 
 func (f *fixture) rivalTakes() bool {
-	require.NoError(f.t, f.Renew(f.t.Context(), rival, time.Hour, nil))
+	require.NoError(f.t, f.Renew(f.t.Context(), rival, time.Hour, triage.Duties{}))
 	_, taken, err := f.Subscribe(f.t.Context(), rival, f.dlq(0), false)
 	require.NoError(f.t, err)
 	return taken
@@ -24,7 +24,7 @@ func TestLeaseIsFreeOnlyOnceItExpires(t *testing.T) {
 	f := newFixture(t)
 	stale := f.subscribe(0)
 	assert.False(t, f.rivalTakes())
-	require.NoError(t, f.Renew(t.Context(), replica, 0, nil))
+	require.NoError(t, f.Renew(t.Context(), replica, 0, triage.Duties{}))
 	assert.True(t, f.rivalTakes())
 
 	require.NoError(t, f.Unsubscribe(t.Context(), stale.Subscription, triage.Ending{Hold: "too late"}))
@@ -41,7 +41,7 @@ func TestOneOfManyRacingReplicasGetsTheLease(t *testing.T) {
 		for i := range 4 {
 			replicas.Go(func() error {
 				racer := triage.Replica{Token: fmt.Sprint(round, i)}
-				if err := f.Renew(t.Context(), racer, time.Hour, nil); err != nil {
+				if err := f.Renew(t.Context(), racer, time.Hour, triage.Duties{}); err != nil {
 					return err
 				}
 				_, taken, err := f.Subscribe(t.Context(), racer, dlq, false)

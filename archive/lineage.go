@@ -2,57 +2,41 @@ package archive
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/jackc/pgx/v5"
 
 	"coroner/triage"
 )
 
-// adoptAndRoute finds the parent of each letter that says it has one, and only
-// then routes it, since a rule may ask for its first exchange or its attempt.
-func adoptAndRoute(ctx context.Context, conn *pgx.Conn, batches []*triage.Batch) error {
-	var ids, nonces []int64
-	for _, batch := range batches {
-		for _, letter := range batch.Letters {
-			if letter.Sent != (triage.SendID{}) {
-				ids, nonces = append(ids, letter.Sent.LetterID), append(nonces, letter.Sent.Nonce)
-			}
-		}
+// Parents returns what is known of the sends that exist. It takes no locks.
+func (s *Store) Parents(ctx context.Context, sends []triage.SendID) (map[triage.SendID]triage.Parent, error) {
+	ids, nonces := make([]int64, len(sends)), make([]int64, len(sends))
+	for i, send := range sends {
+		ids[i], nonces[i] = send.LetterID, send.Nonce
 	}
-	if len(ids) == 0 {
-		return nil
-	}
-
 	parents := make(map[triage.SendID]triage.Parent, len(ids))
 	var id triage.SendID
 	var p triage.Parent
-	var reads pgx.Batch
-	reads.Queue(`SELECT ` + planForGrowth)
-	reads.Queue(`
-		SELECT wanted.*, p.* FROM unnest($1::bigint[], $2::bigint[]) AS wanted (letter_id, nonce),
-		LATERAL (
-			SELECT l.attempt + 1, s.first_died_at,
-			       (SELECT true FROM coroner.followed_send f WHERE f.letter_id = s.letter_id AND f.nonce = s.nonce) IS NOT NULL,
-			       coalesce(l.origin_exchange, ''), l.origin_exchange IS NOT NULL
-			FROM coroner.send s JOIN coroner.letter l ON l.id = s.letter_id
-			WHERE s.letter_id = wanted.letter_id AND s.nonce = wanted.nonce LIMIT 1) p`, ids, nonces,
-	).Query(forEachRow(func() {
-		p.ParentID = id.LetterID
-		parents[id] = p
-	}, &id.LetterID, &id.Nonce, &p.Attempt, &p.FirstDied, &p.Followed, &p.Exchange, &p.HasExchange))
-	if err := conn.SendBatch(ctx, &reads).Close(); err != nil {
-		return err
+	err := s.read(ctx, func(b *pgx.Batch) {
+		b.Queue(`
+			SELECT wanted.*, p.* FROM unnest($1::bigint[], $2::bigint[]) AS wanted (letter_id, nonce),
+			LATERAL (
+				SELECT l.attempt + 1, s.first_died_at, n.source, n.name, coalesce(l.message_id, ''), l.body_size,
+				       coalesce(l.origin_exchange, ''), l.origin_exchange IS NOT NULL, s.tries > 0 AND s.outcome IS NOT DISTINCT FROM 'confirmed'
+				FROM coroner.send s
+				JOIN coroner.letter l ON l.id = s.letter_id
+				JOIN coroner.flow f ON f.id = s.flow_id
+				JOIN coroner.lane n ON n.id = f.lane_id
+				WHERE s.letter_id = wanted.letter_id AND s.nonce = wanted.nonce LIMIT 1) p`, ids, nonces,
+		).Query(forEachRow(func() {
+			p.ParentID = id.LetterID
+			parents[id] = p
+		}, &id.LetterID, &id.Nonce, &p.Attempt, &p.FirstDied, &p.Source, &p.Target, &p.MessageID, &p.BodySize,
+			&p.Exchange, &p.HasExchange, &p.Retried))
+	})
+	if err != nil {
+		return nil, fmt.Errorf("look up parents: %w", err)
 	}
-
-	for _, batch := range batches {
-		for _, letter := range batch.Letters {
-			if parent, found := parents[letter.Sent]; found {
-				letter.Adopt(parent)
-			}
-			if letter.Sent != (triage.SendID{}) {
-				letter.Routing = batch.Rules.Apply(batch.Subscription.DLQ, letter)
-			}
-		}
-	}
-	return nil
+	return parents, nil
 }

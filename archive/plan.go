@@ -16,13 +16,9 @@ type position struct {
 }
 
 // plan reads all that saving the batches depends on, in one round trip unless a
-// group is new or a letter has a parent, and decides what to write. It takes no
-// locks: the commit checks whatever can have changed.
+// group is new, and decides what to write. It takes no locks: the commit checks whatever can have changed.
 func plan(ctx context.Context, conn *pgx.Conn, batches []*triage.Batch) (*change, []triage.Receipt, error) {
-	if err := adoptAndRoute(ctx, conn, batches); err != nil {
-		return nil, nil, err
-	}
-	c := &change{lanes: laneSet{}, followed: map[triage.SendID]bool{}}
+	c := newChange()
 	var ids []int64
 	var reads pgx.Batch
 	reads.Queue(`SELECT ` + planForGrowth)
@@ -30,6 +26,7 @@ func plan(ctx context.Context, conn *pgx.Conn, batches []*triage.Batch) (*change
 	groups := newGroupSet(batches)
 	groups.queueLookup(&reads)
 	earlier := queueEarlierLetters(&reads, batches)
+	c.causes.queueLookup(&reads, batches)
 	letters := 0
 	for _, batch := range batches {
 		letters += len(batch.Letters)
@@ -73,20 +70,13 @@ func (c *change) add(batch *triage.Batch, earlier earlierLetters) (receipt triag
 			}
 			r.duplicateOf = match.original
 		}
-		r.Disposition = c.dispose(letter)
-		receipt.Scheduled = receipt.Scheduled || r.Schedule != nil
+		if r.Disposition = letter.Dispose(c.now, rand.Float64()); r.Schedule != nil {
+			r.Disposition = c.causes.settle(batch, letter, r.Disposition)
+		}
+		receipt.Scheduled = receipt.Scheduled || r.Schedule != nil || len(r.Feeds()) > 0
 		c.rows = append(c.rows, r)
 	}
 	return receipt
-}
-
-func (c *change) dispose(letter *triage.Letter) triage.Disposition {
-	letter.Followed = letter.Followed || letter.ParentID != 0 && c.followed[letter.Sent]
-	disposition := letter.Dispose(c.now, rand.Float64())
-	if letter.ParentID != 0 && disposition.Schedule != nil {
-		c.followed[letter.Sent] = true
-	}
-	return disposition
 }
 
 // queuePositions returns a map that is filled when b is sent.

@@ -23,11 +23,13 @@ func (s *Store) probe(ctx context.Context) error {
 
 	id := -1 - rand.Int64N(1<<62) // no real row has it, and no other probe waits for it
 	letter := triage.Examine(triage.DLQ{}, triage.Message{Body: []byte("probe")})
+	letter.Route = &triage.Route{Feeds: []string{strconv.FormatInt(id, 10)}}
 	now := time.Now()
 	scheduled := triage.Disposition{State: triage.Scheduled, Schedule: &triage.Schedule{DueAt: now, ExpiresAt: now, FirstDied: now}}
 	sub := &triage.Subscription{DLQ: triage.DLQ{Source: strconv.FormatInt(id, 10)}}
-	c := change{now: now, lanes: laneSet{}, followed: map[triage.SendID]bool{{LetterID: id}: true},
-		rows: []row{{Letter: letter, sub: sub, id: id, groupID: id, Disposition: scheduled}}}
+	c := newChange()
+	c.now, c.rows = now, []row{{Letter: letter, sub: sub, id: id, groupID: id, Disposition: scheduled}}
+	c.causes = causes{keys: [][16]byte{triage.SendID{LetterID: id}.Key()}, dlqs: []int32{0}}
 	return c.write(ctx, conn.Conn(), func(b *pgx.Batch) {
 		b.Queue(`
 			INSERT INTO coroner.letter_group (id, fingerprint, family, ordinal, source, reason)

@@ -30,12 +30,14 @@ type change struct {
 	rows    []row
 	claims  claims
 	lanes   laneSet
-	// followed holds the sends from which a letter in rows is scheduled.
-	followed map[triage.SendID]bool
+	flows   map[flowKey]int64
+	causes  causes
 }
 
+func newChange() *change { return &change{lanes: laneSet{}, flows: map[flowKey]int64{}} }
+
 // errRaced means that a DLQ's epoch or last batch moved after it was read, or
-// that another letter from the same send was scheduled first.
+// that another letter with the same cause was scheduled first.
 var errRaced = errors.New("what the commit was planned on has changed")
 
 // Save commits batches from different DLQs in one transaction, and returns a
@@ -83,13 +85,14 @@ func (c *change) write(ctx context.Context, conn *pgx.Conn, queueEnd func(*pgx.B
 
 	var finish pgx.Batch
 	c.queueCounts(&finish)
+	c.queueFlows(&finish)
 	c.lanes.queueInsert(&finish)
-	c.queueFollowed(&finish)
+	c.causes.queueInsert(&finish)
 	c.claims.queue(&finish)
 	c.queueFence(&finish)
 	queueEnd(&finish)
 	err = conn.SendBatch(ctx, &finish).Close()
-	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && (pgErr.ColumnName == "last_batch" || pgErr.ConstraintName == "followed_send_pkey") {
+	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && (pgErr.ColumnName == "last_batch" || pgErr.ConstraintName == "cause_pkey") {
 		return errRaced
 	}
 	return err

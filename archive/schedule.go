@@ -10,7 +10,7 @@ import (
 )
 
 const copySends = `
-	COPY coroner.send (letter_id, nonce, lane_id, due_at, expires_at, first_died_at, rate, max_depth, body_size, header_size, route)
+	COPY coroner.send (letter_id, nonce, flow_id, due_at, expires_at, first_died_at, body_size, header_size)
 	FROM STDIN (FORMAT binary)`
 
 func isScheduled(r *row) bool { return r.Schedule != nil }
@@ -20,27 +20,44 @@ func (c *change) encodeSend(w *copyWriter, r *row) {
 	if s == nil {
 		return
 	}
-	w.fields(11)
+	w.fields(8)
 	w.bigint(r.id)
 	w.bigint(1 + rand.Int64N(math.MaxInt64))
-	w.bigint(c.lanes.id(triage.Lane{Kind: triage.QueueLane, Source: r.sub.Source, Vhost: r.sub.Vhost, Name: s.Target}))
+	w.bigint(c.flowID(flowKey{triage.Lane{Kind: triage.QueueLane, Source: r.sub.Source, Vhost: r.sub.Vhost, Name: s.Target}, r.RouteName()}))
 	w.timeOrNull(s.DueAt)
 	w.timeOrNull(s.ExpiresAt)
 	w.timeOrNull(s.FirstDied)
-	w.bigint(int64(math.Float64bits(s.Rate)))
-	w.integer(s.MaxDepth)
 	w.integer(len(r.Message.Body))
 	w.integer(len(r.Message.Header))
-	w.text(r.RouteName())
 }
 
-// queueFollowed aborts the transaction if another has scheduled a letter from one of the same sends.
-func (c *change) queueFollowed(b *pgx.Batch) {
-	var ids, nonces []int64
-	for send := range c.followed {
-		ids, nonces = append(ids, send.LetterID), append(nonces, send.Nonce)
+type flowKey struct {
+	lane  triage.Lane
+	route string
+}
+
+func (c *change) flowID(key flowKey) int64 {
+	id, seen := c.flows[key]
+	if !seen {
+		id = triage.FlowID(key.lane, key.route)
+		c.flows[key] = id
+	}
+	return id
+}
+
+// queueFlows makes the flows that are new. It does not wait for those that are being updated.
+func (c *change) queueFlows(b *pgx.Batch) {
+	var ids, laneIDs []int64
+	var routes []string
+	for key, id := range c.flows {
+		ids, laneIDs, routes = append(ids, id), append(laneIDs, c.lanes.id(key.lane)), append(routes, key.route)
 	}
 	if len(ids) > 0 {
-		b.Queue(`INSERT INTO coroner.followed_send SELECT * FROM unnest($1::bigint[], $2::bigint[]) ORDER BY 1, 2`, ids, nonces)
+		b.Queue(`
+			INSERT INTO coroner.flow (id, lane_id, route)
+			SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::text[]) AS wanted (id, lane_id, route)
+			WHERE (SELECT true FROM coroner.flow WHERE id = wanted.id) IS NULL
+			ORDER BY id
+			ON CONFLICT DO NOTHING`, ids, laneIDs, routes)
 	}
 }

@@ -37,7 +37,7 @@ func TestReplicasMayMigrateAtOnce(t *testing.T) {
 
 func TestEveryViewAndColumnHasAComment(t *testing.T) {
 	f := newFixture(t)
-	assert.Equal(t, []string{"(dead_letters,0)", "(deaths_per_minute,0)", "(dlqs,0)", "(groups,0)", "(republishes,0)"}, f.rows(`
+	assert.Equal(t, []string{"(dead_letters,0)", "(deaths_per_minute,0)", "(dlqs,0)", "(groups,0)", "(republishes,0)", "(webhooks,0)"}, f.rows(`
 		SELECT relname, count(*) FILTER (WHERE col_description(c.oid, attnum) IS NULL OR obj_description(c.oid) IS NULL)
 		FROM pg_class c JOIN pg_attribute ON attrelid = c.oid
 		WHERE relnamespace = 'coroner'::regnamespace AND relkind = 'v' GROUP BY 1 ORDER BY 1`))
@@ -65,7 +65,7 @@ func TestOwningTheSchemaIsRightEnough(t *testing.T) {
 	f.Store = open(t, limited.String())
 	f.prepare()
 	f.save(f.subscribe(0).batch(message("a", "")))
-	require.NoError(t, f.FoldCounts(t.Context()))
+	require.NoError(t, f.fold())
 	assert.Equal(t, []string{"(1)"}, f.rows(`SELECT letters FROM coroner.groups`))
 }
 

@@ -10,38 +10,36 @@ import (
 	"coroner/triage"
 )
 
-// Due is the head of a lane's sends.
-type Due struct {
-	Sends []triage.Send
-	// HasOverflowed says that a letter has died in the target queue as maxlen.
-	HasOverflowed bool
-}
-
-// DueSends returns up to limit sends that are due, in order, starting after the
-// given one or with the first. The error is triage.ErrLeaseLost once the lease has ended.
-func (s *Store) DueSends(ctx context.Context, lease triage.Lease, after triage.Send, limit int) (due Due, err error) {
+// DueSends returns a flow and up to limit of its sends that are due, in order,
+// starting after the given one or with the first. The error is
+// triage.ErrLeaseLost once the lease has ended.
+func (s *Store) DueSends(ctx context.Context, lease triage.Lease, flowID int64, after triage.Send, limit int) (triage.Flow, []triage.Send, error) {
+	flow, sends := triage.Flow{ID: flowID}, make([]triage.Send, 0, limit)
 	var send triage.Send
-	due.Sends = make([]triage.Send, 0, limit)
-	err = s.readUnderLease(ctx, lease, func(b *pgx.Batch) {
-		b.Queue(`SELECT FROM coroner.letter_group WHERE source = $1 AND origin_queue = $2 AND reason = 'maxlen' LIMIT 1`,
-			lease.Source, lease.Name).Query(forEachRow(func() { due.HasOverflowed = true }))
+	var sentAgo time.Duration
+	err := s.readUnderLease(ctx, lease, func(b *pgx.Batch) {
+		b.Queue(`
+			SELECT route, coalesce(now() - sent_at, '0'), sent, coalesce(problem, ''),
+			       NOT EXISTS (SELECT FROM coroner.replica WHERE expires_at > now() AND route = ANY (routes)),
+			       EXISTS (SELECT FROM coroner.letter_group WHERE source = $2 AND origin_queue = $3 AND reason = 'maxlen')
+			FROM coroner.flow WHERE id = $1`, flowID, lease.Source, lease.Name,
+		).Query(forEachRow(func() { flow.SentAt = time.Now().Add(-sentAgo) },
+			&flow.Route, &sentAgo, &flow.Sent, &flow.Problem, &flow.Withdrawn, &flow.HasOverflowed))
 		b.Queue(`
 			WITH due AS (
 				SELECT * FROM coroner.send
-				WHERE lane_id = $1 AND finished_at IS NULL AND due_at <= now() AND (due_at, letter_id) > ($2, $3)
+				WHERE flow_id = $1 AND finished_at IS NULL AND due_at <= now() AND (due_at, letter_id) > ($2, $3)
 				ORDER BY due_at, letter_id LIMIT $4)
-			SELECT letter_id, nonce, route, due_at, body_size, header_size, tries, rate, max_depth, expires_at <= now(),
-			       route <> ALL (ARRAY(SELECT DISTINCT unnest(routes) FROM coroner.replica WHERE replica.expires_at > now())),
+			SELECT letter_id, nonce, due_at, body_size, header_size, tries, expires_at <= now() IS TRUE,
 			       letter_id = ANY (ARRAY(SELECT parent_id FROM coroner.letter WHERE parent_id = ANY (ARRAY(SELECT letter_id FROM due))))
-			FROM due ORDER BY due_at, letter_id`, lease.ID(), after.DueAt, after.LetterID, limit,
-		).Query(forEachRow(func() { due.Sends = append(due.Sends, send) },
-			&send.LetterID, &send.Nonce, &send.Route, &send.DueAt, &send.BodySize, &send.HeaderSize, &send.Tries,
-			&send.Rate, &send.MaxDepth, &send.Expired, &send.Withdrawn, &send.DiedAgain))
+			FROM due ORDER BY due_at, letter_id`, flowID, after.DueAt, after.LetterID, limit,
+		).Query(forEachRow(func() { sends = append(sends, send) },
+			&send.LetterID, &send.Nonce, &send.DueAt, &send.BodySize, &send.HeaderSize, &send.Tries, &send.Expired, &send.DiedAgain))
 	})
 	if err != nil {
-		return Due{}, fmt.Errorf("read what is due: %w", err)
+		return flow, nil, fmt.Errorf("read what is due: %w", err)
 	}
-	return due, nil
+	return flow, sends, nil
 }
 
 // Message is a stored message, and the DLQ that it came from.
@@ -73,10 +71,10 @@ func (s *Store) Messages(ctx context.Context, lease triage.Lease, ids []int64) (
 	return messages, nil
 }
 
-// RecordSends commits results, with the states of their letters, and how long
-// the lane must rest. Doing so twice changes no outcome. The error is
+// RecordSends commits results, with the states of their letters, and how the
+// flows stand. Doing so twice changes no outcome. The error is
 // triage.ErrLeaseLost, and nothing is recorded, if another replica has taken the lane.
-func (s *Store) RecordSends(ctx context.Context, lease triage.Lease, results []triage.Result, rest time.Duration) error {
+func (s *Store) RecordSends(ctx context.Context, lease triage.Lease, flows []triage.Flow, results []triage.Result) error {
 	// The results of one window are mostly alike, and each kind takes one statement.
 	type sendKeys struct{ ids, nonces []int64 }
 	kinds := map[triage.Result]sendKeys{}
@@ -86,7 +84,11 @@ func (s *Store) RecordSends(ctx context.Context, lease triage.Lease, results []t
 		keys := kinds[result]
 		kinds[result] = sendKeys{append(keys.ids, id.LetterID), append(keys.nonces, id.Nonce)}
 	}
-	err := s.underLease(ctx, lease, rest, func(b *pgx.Batch) {
+	err := s.underLease(ctx, lease, func(b *pgx.Batch) {
+		for _, flow := range flows {
+			b.Queue(`UPDATE coroner.flow SET sent_at = now() - $2::interval, sent = $3, problem = nullif($4, '') WHERE id = $1`,
+				flow.ID, time.Since(flow.SentAt), flow.Sent, flow.Problem)
+		}
 		for result, keys := range kinds {
 			if result.Outcome == "" {
 				b.Queue(postponeSends, keys.ids, keys.nonces, result.Error, result.Retry)
@@ -116,7 +118,10 @@ const finishSends = `
 	), moved AS (
 		UPDATE coroner.letter SET state = $5, last_error = nullif($3, '')
 		WHERE id = ANY (ARRAY(SELECT letter_id FROM finished)) AND state = 'scheduled'
-		RETURNING group_id
+		RETURNING group_id, dlq_id, route
 	)
-	INSERT INTO coroner.count_delta (group_id, letters, open, scheduled)
-	SELECT group_id, 0, CASE WHEN $5 = 'open' THEN count(*) ELSE 0 END, -count(*) FROM moved GROUP BY 1`
+	INSERT INTO coroner.count_delta (group_id, dlq_id, route, scheduled, open, opened, gave_up)
+	SELECT group_id, dlq_id, route, -letters, opened, opened, opened
+	FROM (
+		SELECT group_id, dlq_id, coalesce(route, '') AS route, count(*) AS letters, count(*) FILTER (WHERE $5 = 'open') AS opened
+		FROM moved GROUP BY 1, 2, 3) counted`

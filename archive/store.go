@@ -59,8 +59,10 @@ func (s *Store) Close() {
 
 // planForGrowth makes the server plan each statement once, and with indexes.
 // Otherwise a plan made while a table was small could scan all letters for each
-// redelivery until the next ANALYZE.
-const planForGrowth = `set_config('plan_cache_mode', 'force_generic_plan', true), set_config('enable_seqscan', 'off', true)`
+// redelivery until the next ANALYZE. A scan that cannot be avoided then looks
+// costly enough to compile, so that is turned off.
+const planForGrowth = `set_config('plan_cache_mode', 'force_generic_plan', true), set_config('enable_seqscan', 'off', true),
+	set_config('jit', 'off', true)`
 
 // These two statements start a transaction whose commit survives a crash of the
 // server, whatever its defaults, and which ends by itself if this process freezes.

@@ -30,9 +30,8 @@ type Health struct {
 	Problem string `json:"problem,omitempty"`
 }
 
-// Health returns every DLQ's status, and an error unless the replica is ready:
-// it has tried each DLQ, can write to the database and can reach a broker.
-// A problem with a queue does not make it unready.
+// Health returns every DLQ's status, and an error unless the replica has tried
+// each DLQ and can reach a broker. A problem with a queue is not such an error.
 func (s *Service) Health() ([]Health, error) {
 	all := s.dlqHealth()
 	example := map[Status]*Health{}
@@ -40,14 +39,22 @@ func (s *Service) Health() ([]Health, error) {
 		example[all[i].Status] = &all[i]
 	}
 	switch {
-	case example[Stalled] != nil:
-		return all, errors.New(example[Stalled].Problem)
 	case example[Unreachable] != nil && example[Draining] == nil:
 		return all, errors.New(example[Unreachable].Problem)
 	case example[Starting] != nil:
 		return all, fmt.Errorf("DLQ %q has not been tried yet", example[Starting].DLQ)
 	}
 	return all, nil
+}
+
+// Stalled returns an error if the letters of any DLQ cannot be written to the database.
+func (s *Service) Stalled() error {
+	for _, h := range s.dlqHealth() {
+		if h.Status == Stalled {
+			return errors.New(h.Problem)
+		}
+	}
+	return nil
 }
 
 func (s *Service) dlqHealth() []Health {

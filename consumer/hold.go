@@ -2,8 +2,6 @@ package consumer
 
 import (
 	"fmt"
-	"regexp"
-	"strings"
 
 	"coroner/triage"
 )
@@ -23,29 +21,12 @@ func uncleanHold(sub triage.Subscription, deliveryLimit int) string {
 	return fmt.Sprintf("%d subscriptions were cut short before the messages at the head of the DLQ were stored, and a quorum "+
 		"queue with a delivery limit of %d deletes a message that is returned more often than that. Find what keeps ending the "+
 		"process or its connection, and raise the DLQ's limit if it has one. Then allow one more attempt with: %s",
-		sub.Unclean, deliveryLimit, resumeCommand(sub.DLQ))
+		sub.Unclean, deliveryLimit, triage.ResumeCommand(sub.DLQ))
 }
 
 func faultHold(dlq triage.DLQ) string {
 	return "the broker cannot deliver the message at the head of the DLQ: it closes the connection with 541 INTERNAL_ERROR " +
 		"each time. Known causes are an AMQP 1.0 message with a UUID property, and a malformed x-death header on RabbitMQ 3.10. " +
 		"Take that one message out with an AMQP 1.0 client, or with the management UI's Get Message(s) set to Automatic ack " +
-		"and a count of 1, which removes it even if it cannot show it. Then run: " + resumeCommand(dlq)
-}
-
-func resumeCommand(dlq triage.DLQ) string {
-	command := "coroner resume --source " + shellWord(dlq.Source) + " "
-	if strings.HasPrefix(dlq.Queue, "-") {
-		command += "-- "
-	}
-	return command + shellWord(dlq.Queue)
-}
-
-var plainWord = regexp.MustCompile(`^[\w.:/@-]+$`)
-
-func shellWord(s string) string {
-	if plainWord.MatchString(s) {
-		return s
-	}
-	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+		"and a count of 1, which removes it even if it cannot show it. Then run: " + triage.ResumeCommand(dlq)
 }

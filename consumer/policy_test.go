@@ -55,7 +55,7 @@ func TestSuspectsRemainUntilEveryReturnedMessageIsStored(t *testing.T) {
 func TestPrintedCommandKeepsAnyQueueNameOneArgument(t *testing.T) {
 	for queue, dashes := range map[string]string{"orders.dlq": "", "it's $(echo x); `y` *": "", "-h": "[--]"} {
 		output, err := exec.CommandContext(t.Context(), "sh", "-c",
-			`coroner() { printf '[%s]' "$@"; }; `+resumeCommand(triage.DLQ{Source: "eu west", Queue: queue})).Output()
+			`coroner() { printf '[%s]' "$@"; }; `+triage.ResumeCommand(triage.DLQ{Source: "eu west", Queue: queue})).Output()
 		require.NoError(t, err)
 		assert.Equal(t, "[resume][--source][eu west]"+dashes+"["+queue+"]", string(output))
 	}

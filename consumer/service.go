@@ -21,6 +21,7 @@ type Store interface {
 	ReportProblem(ctx context.Context, id int32, epoch int64, problem string) error
 
 	Subscribe(ctx context.Context, replica triage.Replica, dlq triage.DLQStatus, empty bool) (triage.Subscription, bool, error)
+	Parents(ctx context.Context, sends []triage.SendID) (map[triage.SendID]triage.Parent, error)
 	Save(ctx context.Context, batches []*triage.Batch) ([]triage.Receipt, error)
 	Unsubscribe(ctx context.Context, sub triage.Subscription, end triage.Ending) error
 }

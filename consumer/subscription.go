@@ -84,15 +84,19 @@ func (s *subscription) commit(ctx context.Context) (window int) {
 func (s *subscription) save(ctx context.Context, letters []*triage.Letter) (size int) {
 	s.batches++
 	suspects := s.suspects.after(s.committed, letters)
-	service := s.drainer.service
+	service, source := s.drainer.service, s.drainer.source.Load()
 	batch := &triage.Batch{
-		Subscription: s.Subscription, Number: s.batches, Letters: letters, Rules: service.rules.Load(), Cleared: !suspects.remain,
+		Subscription: s.Subscription, Number: s.batches, Letters: letters, Cleared: !suspects.remain,
+		HasSiblings: source == nil || len(source.Queues) > 1,
 	}
 	var receipt triage.Receipt
-	err := outage.Retry(ctx, s.drainer.reporter.stall, func() (err error) {
-		receipt, err = service.committer.save(ctx, batch)
-		return err
-	})
+	err := s.adoptAndRoute(ctx, letters)
+	if err == nil {
+		err = outage.Retry(ctx, s.drainer.reporter.stall, func() (err error) {
+			receipt, err = service.committer.save(ctx, batch)
+			return err
+		})
+	}
 	s.inbox.release(letters)
 	if receipt.Fenced {
 		err = errFenced
@@ -109,6 +113,38 @@ func (s *subscription) save(ctx context.Context, letters []*triage.Letter) (size
 	s.drainer.metrics.count(letters, receipt)
 	s.drainer.reporter.set(Draining, "")
 	return batch.Size()
+}
+
+// adoptAndRoute routes the letters that say they were re-published. That waits
+// for their parents, since a rule may ask for the first exchange or the attempt.
+func (s *subscription) adoptAndRoute(ctx context.Context, letters []*triage.Letter) error {
+	var children []*triage.Letter
+	var sends []triage.SendID
+	for _, letter := range letters {
+		if letter.Sent != (triage.SendID{}) {
+			children, sends = append(children, letter), append(sends, letter.Sent)
+		}
+	}
+	if len(sends) == 0 {
+		return nil
+	}
+	var parents map[triage.SendID]triage.Parent
+	err := outage.Retry(ctx, s.drainer.reporter.stall, func() (err error) {
+		ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+		defer cancel()
+		parents, err = s.drainer.service.Store.Parents(ctx, sends)
+		return err
+	})
+	for _, letter := range children {
+		if parent, found := parents[letter.Sent]; found && parent.IsParentOf(s.Source, letter) {
+			letter.Adopt(parent)
+		}
+		if err == nil {
+			letter.Routing = s.drainer.service.rules.Load().Apply(s.DLQ, letter)
+			err = ctx.Err()
+		}
+	}
+	return err
 }
 
 func (s *subscription) received() int { return s.committed + s.inbox.waiting() }

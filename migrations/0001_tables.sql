@@ -14,7 +14,8 @@ CREATE TABLE coroner.replica (
     token      text        PRIMARY KEY,
     name       text        NOT NULL,
     expires_at timestamptz NOT NULL,
-    routes     text[]      NOT NULL -- those in its config file that re-publish
+    routes     text[]      NOT NULL, -- those in its config file that re-publish
+    webhooks   bigint[]    NOT NULL  -- the lanes of those in its settings
 );
 
 CREATE TABLE coroner.dlq (
@@ -31,6 +32,7 @@ CREATE TABLE coroner.dlq (
     paused     boolean NOT NULL DEFAULT false,
     held       text,
     problem    text,
+    problem_at timestamptz,                -- it is stale unless a replica keeps meeting it
     UNIQUE (source, vhost, queue)
 ) WITH (fillfactor = 50);
 
@@ -130,8 +132,19 @@ CREATE TABLE coroner.lane (
     holder     text,                    -- replica.token
     epoch      bigint      NOT NULL DEFAULT 0,
     taken_at   timestamptz,
-    rest_until timestamptz,             -- carries a rate or a back-off from one holder to the next
+    rest_until timestamptz,             -- carries a back-off from one holder to the next
+    faults     integer     NOT NULL DEFAULT 0,
     problem    text
+) WITH (fillfactor = 50);
+
+-- The sends of one route to one queue. A lane's flows take turns, each at its own rate.
+CREATE TABLE coroner.flow (
+    id      bigint  PRIMARY KEY, -- a hash of the next two
+    lane_id bigint  NOT NULL,
+    route   text,
+    sent_at timestamptz,         -- when its last window went, and how large that was
+    sent    integer NOT NULL DEFAULT 0,
+    problem text
 ) WITH (fillfactor = 50);
 
 -- One re-publish. The row is committed before the message is published, and the
@@ -139,50 +152,61 @@ CREATE TABLE coroner.lane (
 CREATE TABLE coroner.send (
     letter_id     bigint      NOT NULL,
     nonce         bigint      NOT NULL,
-    lane_id       bigint      NOT NULL,
+    flow_id       bigint      NOT NULL,
     due_at        timestamptz NOT NULL,
     expires_at    timestamptz,
     first_died_at timestamptz NOT NULL,
     finished_at   timestamptz,
-    rate          float8      NOT NULL,
-    max_depth     integer     NOT NULL,
     body_size     integer     NOT NULL,
     header_size   integer     NOT NULL,
     tries         integer     NOT NULL DEFAULT 0,
-    route         text,
     outcome       text,
     error         text,
     PRIMARY KEY (letter_id, nonce) WITH (fillfactor = 45) -- each row is updated once
 -- Finished sends stay at the head of send_due until a vacuum, however large the table is.
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 50000);
-CREATE INDEX send_due ON coroner.send (lane_id, due_at, letter_id) WHERE finished_at IS NULL;
+CREATE INDEX send_due ON coroner.send (flow_id, due_at, letter_id) WHERE finished_at IS NULL;
 
--- The sends from which a letter has been scheduled in its turn. Only one may be, so copies cannot multiply.
-CREATE TABLE coroner.followed_send (
-    letter_id bigint,
-    nonce     bigint,
-    PRIMARY KEY (letter_id, nonce)
+-- What a letter has been scheduled for: a death, which may reach several DLQs, or the
+-- return of a send, which may happen twice. Each is handled once, so copies cannot multiply.
+CREATE TABLE coroner.cause (
+    key    uuid    PRIMARY KEY,
+    dlq_id integer NOT NULL
 );
 
 -- Writers only append here, so none waits on a busy group's row. One job folds
--- these rows into the two tables below. A change of state has no times.
+-- these rows into the three tables below. A change of state has no times.
 CREATE TABLE coroner.count_delta (
-    group_id    bigint NOT NULL,
+    group_id    bigint  NOT NULL,
+    dlq_id      integer NOT NULL,
+    route       text    NOT NULL, -- empty for none
     minute      timestamptz,
-    letters     bigint NOT NULL,
-    open        bigint NOT NULL,
-    scheduled   bigint NOT NULL,
-    received_at timestamptz
+    received_at timestamptz,
+    letters     bigint  NOT NULL DEFAULT 0,
+    open        bigint  NOT NULL DEFAULT 0,
+    scheduled   bigint  NOT NULL DEFAULT 0,
+    opened      bigint  NOT NULL DEFAULT 0, -- this and the rest never fall
+    looping     bigint  NOT NULL DEFAULT 0,
+    gave_up     bigint  NOT NULL DEFAULT 0
 );
 
-CREATE TABLE coroner.group_total (
-    group_id   bigint      PRIMARY KEY,
-    letters    bigint      NOT NULL,
-    open       bigint      NOT NULL,
-    scheduled  bigint      NOT NULL,
+-- A stream is the letters of a group that came from one DLQ and took one route.
+CREATE TABLE coroner.stream_total (
+    group_id   bigint  NOT NULL,
+    dlq_id     integer NOT NULL,
+    route      text    NOT NULL,
+    version    bigint  NOT NULL, -- pulse.version when it last changed
+    letters    bigint  NOT NULL,
+    open       bigint  NOT NULL,
+    scheduled  bigint  NOT NULL,
+    opened     bigint  NOT NULL,
+    looping    bigint  NOT NULL,
+    gave_up    bigint  NOT NULL,
     first_seen timestamptz,
-    last_seen  timestamptz
-) WITH (fillfactor = 50);
+    last_seen  timestamptz,
+    PRIMARY KEY (group_id, dlq_id, route)
+);
+CREATE INDEX stream_total_version ON coroner.stream_total (version);
 
 CREATE TABLE coroner.minute_total (
     group_id bigint      NOT NULL,
@@ -191,3 +215,64 @@ CREATE TABLE coroner.minute_total (
     PRIMARY KEY (group_id, minute)
 );
 CREATE INDEX minute_total_minute ON coroner.minute_total (minute);
+
+-- Letters by route and by ten seconds of received_at, for thresholds. A day is kept.
+CREATE TABLE coroner.route_tally (
+    route   text        NOT NULL,
+    at      timestamptz NOT NULL,
+    letters bigint      NOT NULL,
+    PRIMARY KEY (route, at)
+);
+CREATE INDEX route_tally_at ON coroner.route_tally (at);
+
+-- One row. Its version rises, in commit order, with anything that an alert depends on.
+CREATE TABLE coroner.pulse (
+    singleton boolean PRIMARY KEY DEFAULT true CHECK (singleton),
+    version   bigint  NOT NULL DEFAULT 0,
+    troubles  text -- a hash of the DLQs that are in trouble
+) WITH (fillfactor = 10);
+INSERT INTO coroner.pulse DEFAULT VALUES;
+
+-- A webhook is known here by its name alone. Its URL and secrets stay in the settings.
+CREATE TABLE coroner.webhook (
+    lane_id      bigint  PRIMARY KEY,
+    format       text    NOT NULL,
+    each_letter  boolean NOT NULL,
+    seen         bigint  NOT NULL,           -- the pulse.version that its watches are up to
+    due_at       timestamptz,                -- of the first of them
+    pending      integer NOT NULL DEFAULT 0, -- how many have news
+    delivered    bigint  NOT NULL DEFAULT 0,
+    delivered_at timestamptz,
+    refused      bigint  NOT NULL DEFAULT 0,
+    refused_at   timestamptz,
+    refusal      text
+) WITH (fillfactor = 20);
+
+-- What a webhook has been told of a group, or of a DLQ.
+CREATE TABLE coroner.watch (
+    lane_id bigint  NOT NULL,
+    subject bigint  NOT NULL, -- a group's id, or the negative of a DLQ's
+    active  boolean NOT NULL,
+    state   jsonb   NOT NULL,
+    PRIMARY KEY (lane_id, subject)
+) WITH (fillfactor = 50);
+
+-- A letter that has yet to reach an each_letter webhook.
+CREATE TABLE coroner.delivery (
+    lane_id   bigint  NOT NULL,
+    letter_id bigint  NOT NULL,
+    due_at    timestamptz, -- NULL once it is refused
+    tries     integer NOT NULL DEFAULT 0,
+    error     text
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 50000);
+CREATE INDEX delivery_due ON coroner.delivery (lane_id, due_at, letter_id);
+
+CREATE TABLE coroner.silence (
+    id         bigint      GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    selector   jsonb       NOT NULL, -- an array of keys and values
+    note       text        NOT NULL,
+    created_by text        NOT NULL,
+    created_at timestamptz NOT NULL DEFAULT now(),
+    expires_at timestamptz NOT NULL
+);
+CREATE INDEX silence_expiry ON coroner.silence (expires_at);

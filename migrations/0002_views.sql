@@ -110,7 +110,7 @@ JOIN (
     SELECT group_id, sum(letters)::bigint AS letters, sum(open)::bigint AS open, sum(scheduled)::bigint AS scheduled,
            min(first_seen) AS first_seen, max(last_seen) AS last_seen
     FROM (
-        SELECT group_id, letters, open, scheduled, first_seen, last_seen FROM coroner.group_total
+        SELECT group_id, letters, open, scheduled, first_seen, last_seen FROM coroner.stream_total
         UNION ALL
         SELECT group_id, letters, open, scheduled, received_at, received_at FROM coroner.count_delta
     ) parts
@@ -159,7 +159,7 @@ SELECT q.source, q.vhost, q.queue AS dlq,
        CASE WHEN q.held IS NOT NULL THEN 'held'
             WHEN r.token IS NOT NULL THEN 'draining'
             WHEN q.paused THEN 'paused'
-            WHEN q.problem IS NOT NULL THEN 'failing'
+            WHEN q.problem IS NOT NULL AND q.problem_at > now() - interval '1 minute' THEN 'failing'
             ELSE 'unattended'
        END AS status,
        r.name AS replica,
@@ -176,12 +176,13 @@ COMMENT ON COLUMN coroner.dlqs.replica IS 'The host and HTTP address of the repl
 COMMENT ON COLUMN coroner.dlqs.problem IS 'Why it is held, or why the last attempt to drain it failed.';
 
 CREATE VIEW coroner.republishes AS
-SELECT s.letter_id, s.route, n.source, n.vhost, n.name AS target, s.due_at, s.finished_at,
+SELECT s.letter_id, f.route, n.source, n.vhost, n.name AS target, s.due_at, s.finished_at,
        coalesce(s.outcome, 'pending') AS outcome,
-       CASE WHEN s.finished_at IS NULL AND s.due_at <= now() THEN coalesce(n.problem, s.error) ELSE s.error END AS problem,
+       CASE WHEN s.finished_at IS NULL AND s.due_at <= now() THEN coalesce(n.problem, f.problem, s.error) ELSE s.error END AS problem,
        s.letter_id || '-' || to_hex(s.nonce) AS token
 FROM coroner.send s
-LEFT JOIN coroner.lane n ON n.id = s.lane_id;
+LEFT JOIN coroner.flow f ON f.id = s.flow_id
+LEFT JOIN coroner.lane n ON n.id = f.lane_id;
 
 COMMENT ON VIEW coroner.republishes IS 'One row per re-publish of a letter, from when it is scheduled.';
 COMMENT ON COLUMN coroner.republishes.letter_id IS 'Its row in coroner.dead_letters.';
@@ -194,3 +195,30 @@ COMMENT ON COLUMN coroner.republishes.finished_at IS 'When its outcome was recor
 COMMENT ON COLUMN coroner.republishes.outcome IS 'pending, confirmed (by the broker), died_again (with no confirm on record), failed (the broker cannot or will not take it) or skipped (too old, or its route is gone).';
 COMMENT ON COLUMN coroner.republishes.problem IS 'Why it failed or was skipped, or what it is waiting for.';
 COMMENT ON COLUMN coroner.republishes.token IS 'The value of the header x-coroner-send on the message.';
+
+CREATE VIEW coroner.webhooks AS
+SELECT n.name, w.format, w.each_letter,
+       CASE WHEN NOT EXISTS (SELECT FROM coroner.replica WHERE expires_at > now() AND w.lane_id = ANY (webhooks)) THEN 'unattended'
+            WHEN w.refused_at > coalesce(w.delivered_at, '-infinity') THEN 'refused'
+            WHEN n.problem IS NOT NULL THEN 'failing'
+            ELSE 'ok'
+       END AS status,
+       w.pending + (SELECT count(*) FROM coroner.delivery d WHERE d.lane_id = w.lane_id AND d.due_at IS NOT NULL) AS pending,
+       (SELECT count(*) FROM coroner.delivery d WHERE d.lane_id = w.lane_id AND d.due_at IS NULL) AS set_aside,
+       w.delivered, w.delivered_at, w.refused, w.refused_at, w.refusal, n.problem
+FROM coroner.webhook w
+JOIN coroner.lane n ON n.id = w.lane_id;
+
+COMMENT ON VIEW coroner.webhooks IS 'One row per webhook that a replica has had in its settings.';
+COMMENT ON COLUMN coroner.webhooks.name IS 'Its name in the config file; default for CORONER_WEBHOOK_URL.';
+COMMENT ON COLUMN coroner.webhooks.format IS 'The kind of receiver.';
+COMMENT ON COLUMN coroner.webhooks.each_letter IS 'It gets each letter, not alerts about groups.';
+COMMENT ON COLUMN coroner.webhooks.status IS 'ok, failing (being retried), refused (nothing has arrived since a refusal) or unattended (no running replica has it).';
+COMMENT ON COLUMN coroner.webhooks.pending IS 'How many groups it has yet to hear news of, or letters it has yet to get.';
+COMMENT ON COLUMN coroner.webhooks.set_aside IS 'How many letters it has refused, which wait for `coroner webhooks retry`.';
+COMMENT ON COLUMN coroner.webhooks.delivered IS 'How many posts it has accepted.';
+COMMENT ON COLUMN coroner.webhooks.delivered_at IS 'When it last accepted one.';
+COMMENT ON COLUMN coroner.webhooks.refused IS 'How many posts it has refused for good.';
+COMMENT ON COLUMN coroner.webhooks.refused_at IS 'When it last refused one.';
+COMMENT ON COLUMN coroner.webhooks.refusal IS 'Its answer then.';
+COMMENT ON COLUMN coroner.webhooks.problem IS 'Why the last post failed, if it did.';

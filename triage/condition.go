@@ -23,6 +23,8 @@ const (
 
 // Condition is a compiled CEL expression about a letter.
 type Condition struct {
+	Written string // as the user wrote it, which is what may be shown
+
 	source    string
 	program   cel.Program
 	readsBody bool
@@ -54,7 +56,7 @@ func Compile(source string) (*Condition, error) {
 		return nil, fmt.Errorf("gives a %s, not true or false; compare it with something", kind)
 	}
 
-	c := &Condition{source: source}
+	c := &Condition{Written: source, source: source}
 	for _, reference := range checked.NativeRep().ReferenceMap() {
 		c.readsBody = c.readsBody || strings.HasPrefix(reference.Name, "body")
 	}
@@ -91,7 +93,7 @@ func explainIssue(issue *cel.Error) error {
 }
 
 // String returns the expression on one line.
-func (c *Condition) String() string { return strings.Join(strings.Fields(c.source), " ") }
+func (c *Condition) String() string { return strings.Join(strings.Fields(c.Written), " ") }
 
 var errNotBoolean = errors.New("the result is not true or false")
 

@@ -20,16 +20,18 @@ type Digest [16]byte
 // deliveryCounters are the only headers that change between deliveries.
 var deliveryCounters = []string{"x-delivery-count", "x-acquired-count"}
 
-// digest encodes all but the body into envelope, an empty buffer.
-func digest(envelope []byte, dlq DLQ, m Message, header *wire.Header, diedAt time.Time) Digest {
+// digests returns a digest of the message whichever of its source's DLQs it is
+// in, and one of it in this DLQ. It encodes all but the body into envelope, an empty buffer.
+func digests(envelope []byte, dlq DLQ, m Message, header *wire.Header, diedAt time.Time) (death, delivery Digest) {
 	body := xxh3.Hash128(m.Body).Bytes()
 	envelope = append(envelope, body[:]...)
-	for _, name := range [...]string{dlq.Source, dlq.Vhost, dlq.Queue, m.Exchange, m.RoutingKey} {
+	for _, name := range [...]string{dlq.Source, dlq.Vhost, m.Exchange, m.RoutingKey} {
 		envelope = wire.AppendSized(envelope, name)
 	}
-	envelope = header.AppendCanonical(envelope, deliveryCounters)
-
-	d := Digest(xxh3.Hash128(envelope).Bytes())
-	binary.BigEndian.PutUint32(d[:], uint32(max(diedAt.Unix(), 0)))
-	return d
+	death = xxh3.Hash128(header.AppendCanonical(envelope, deliveryCounters)).Bytes()
+	delivery = xxh3.Hash128(append(append(envelope[:0], death[:]...), dlq.Queue...)).Bytes()
+	second := uint32(max(diedAt.Unix(), 0))
+	binary.BigEndian.PutUint32(death[:], second)
+	binary.BigEndian.PutUint32(delivery[:], second)
+	return death, delivery
 }

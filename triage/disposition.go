@@ -18,6 +18,9 @@ const (
 	Archived    State = "archived"
 )
 
+// States lists every State.
+var States = []State{Open, Scheduled, Republished, Archived}
+
 // Republish is the handler that sends a letter back.
 type Republish struct {
 	To          string // the target queue, if it is not the origin
@@ -70,7 +73,7 @@ func (r *Republish) jittered(wait time.Duration, chance float64) time.Duration {
 // Disposition is what becomes of a letter as it is stored.
 type Disposition struct {
 	State    State
-	Why      string    // it is open although its route re-publishes
+	Why      string    // it is not scheduled although its route re-publishes
 	Schedule *Schedule // set if it is scheduled
 }
 
@@ -80,8 +83,13 @@ type Schedule struct {
 	DueAt     time.Time
 	ExpiresAt time.Time
 	FirstDied time.Time
-	Pace
 }
+
+// The dispositions of a letter whose cause another letter has been scheduled for.
+var (
+	SameDeath = Disposition{State: Archived, Why: "not re-published: the same death reached another DLQ, and is re-published from there"}
+	SameSend  = Disposition{State: Open, Why: "not re-published: another copy from the same re-publish was scheduled already"}
+)
 
 // Dispose decides for a routed letter that is received now. chance, from 0 to 1, sets the jitter.
 func (l *Letter) Dispose(now time.Time, chance float64) Disposition {
@@ -96,8 +104,8 @@ func (l *Letter) Dispose(now time.Time, chance float64) Disposition {
 	switch {
 	case l.Attempt >= r.MaxAttempts:
 		return open(fmt.Sprintf("it died again after max_attempts (%d)", r.MaxAttempts))
-	case l.Followed:
-		return open("another copy from the same re-publish was scheduled already")
+	case l.Superseded:
+		return open("the queue dropped this copy as it nacked it, and took a later one")
 	case l.Looping:
 		return open("it is looping")
 	case l.Origin == "" && r.To == "":
@@ -108,7 +116,7 @@ func (l *Letter) Dispose(now time.Time, chance float64) Disposition {
 	if firstDied.IsZero() {
 		firstDied = l.plausibleDeath(now)
 	}
-	s := &Schedule{Target: cmp.Or(r.To, l.Origin), FirstDied: firstDied, ExpiresAt: r.deadline(firstDied, l.Attempt), Pace: r.Pace}
+	s := &Schedule{Target: cmp.Or(r.To, l.Origin), FirstDied: firstDied, ExpiresAt: r.deadline(firstDied, l.Attempt)}
 	if s.DueAt = now.Add(r.jittered(r.Wait(l.Attempt), chance)); !s.DueAt.Before(s.ExpiresAt) {
 		return open(fmt.Sprintf("it would be older than max_age (%s)", FormatDuration(cmp.Or(r.MaxAge, DefaultMaxAge))))
 	}

@@ -2,6 +2,7 @@ package triage
 
 import (
 	"crypto/sha256"
+	"time"
 
 	"coroner/triage/wire"
 )
@@ -46,4 +47,22 @@ func fingerprint(parts ...string) Fingerprint {
 	}
 	sum := sha256.Sum256(encoded)
 	return Fingerprint(sum[:16])
+}
+
+// Group is a stored group.
+type Group struct {
+	ID int64
+	GroupKey
+	Overflow bool
+}
+
+// Stream counts the letters of a group that came from one DLQ and took one route, or none.
+type Stream struct {
+	DLQ, Route      string
+	Letters         int64
+	Open, Scheduled int64
+	Opened          int64 // that have ever been open
+	Looping         int64
+	GaveUp          int64 // that were left open although the route re-publishes
+	LastSeen        time.Time
 }

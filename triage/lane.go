@@ -9,8 +9,12 @@ import (
 // LaneKind says what sort of work a lane carries. The values are stored.
 type LaneKind string
 
-// QueueLane carries sends to one target queue.
-const QueueLane LaneKind = "queue"
+// The kinds of lane.
+const (
+	QueueLane LaneKind = "queue"   // sends to one target queue
+	AlertLane LaneKind = "webhook" // alerts to one webhook
+	FeedLane  LaneKind = "feed"    // each letter to one webhook
+)
 
 // Lane is a destination that one replica at a time works for, so that its limits hold across replicas.
 type Lane struct {
@@ -22,13 +26,16 @@ type Lane struct {
 
 // ID identifies the lane in the store.
 func (l Lane) ID() int64 {
-	hash := fingerprint(string(l.Kind), l.Source, l.Vhost, l.Name)
-	return int64(binary.BigEndian.Uint64(hash[:]))
+	return fingerprint(string(l.Kind), l.Source, l.Vhost, l.Name).id()
 }
 
-// LaneStatus is a lane with unfinished work.
+func (f Fingerprint) id() int64 { return int64(binary.BigEndian.Uint64(f[:])) }
+
+// LaneStatus is a lane with unfinished work, or one such flow of a queue's lane.
 type LaneStatus struct {
 	Lane
+	Flow    int64
+	Expired bool          // the flow's first send is past its max_age
 	DueIn   time.Duration // until its first work is due; not positive if it is
 	RestFor time.Duration // until it may be taken
 	Taken   bool          // by another live replica
@@ -43,4 +50,5 @@ type Lease struct {
 	Epoch   int64
 	Holder  string
 	Problem string // what last held the lane up
+	Faults  int    // how many turns in a row have ended with one
 }

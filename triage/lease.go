@@ -8,6 +8,12 @@ type Replica struct {
 	Token string // unique to this run
 }
 
+// Duties is what a replica is set up for.
+type Duties struct {
+	Routes   []string // that re-publish
+	Webhooks []int64  // the ids of their lanes
+}
+
 // DLQStatus is what the store knows of a DLQ.
 type DLQStatus struct {
 	DLQ
@@ -49,7 +55,8 @@ type Batch struct {
 	Subscription Subscription
 	Number       int64 // from 1 in each subscription; it makes saving idempotent
 	Letters      []*Letter
-	Rules        *Rules // for the letters that are not routed yet
+	// HasSiblings says that the source has other DLQs, which the same deaths may reach.
+	HasSiblings bool
 	// Cleared says that with this batch every message returned by an earlier
 	// subscription is stored.
 	Cleared bool
@@ -61,7 +68,7 @@ type Receipt struct {
 	Fenced bool
 	// Known lists, by index in the batch, the redeliveries that were stored already.
 	Known []int
-	// Scheduled says that the batch left work for a sender.
+	// Scheduled says that the batch left work for a handler.
 	Scheduled bool
 }
 

@@ -35,8 +35,9 @@ type Letter struct {
 	Message Message
 	Verdict
 	Digest Digest
+	Death  Digest // equal for the copies that a DLX sends to several DLQs
 	// Sent is the re-publish that the message says it came from, or zero. Such a
-	// letter is routed only once the store has given it its lineage.
+	// letter is routed only once its parent has been looked up.
 	Sent SendID
 	Lineage
 	Routing
@@ -85,7 +86,7 @@ func Examine(dlq DLQ, m Message) *Letter {
 	buffer := scratchBuffers.Get().(*scratchBuffer)
 	defer scratchBuffers.Put(buffer)
 	scratch := buffer[:0]
-	letter.Digest = digest(scratch, dlq, m, &header, letter.DiedAt)
+	letter.Death, letter.Digest = digests(scratch, dlq, m, &header, letter.DiedAt)
 	letter.Headers = string(appendTableJSON(scratch, header.Headers, 1, letter.Implied))
 	letter.Properties = string(appendPropertiesJSON(scratch, &header))
 	return letter

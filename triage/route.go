@@ -27,7 +27,15 @@ type Route struct {
 	Rule
 	Archive   *Archive
 	Republish *Republish
-	Webhooks  []string
+	Webhooks  []string // that are told about groups
+	Feeds     []string // the webhooks that get each letter
+	Threshold *Threshold
+}
+
+// Threshold holds back alerts about a route's letters until it has taken so many in so long.
+type Threshold struct {
+	Letters int64
+	Within  time.Duration
 }
 
 // Archive is the handler that closes a letter and keeps it.
@@ -46,6 +54,8 @@ type Owner struct {
 type Rules struct {
 	Routes []*Route
 	Owners []*Owner
+	// Notify is the webhooks for Coroner's own troubles, and for open letters that no other hears of.
+	Notify []string
 }
 
 // Routing is what the rules made of one letter.
@@ -102,12 +112,30 @@ func (r *Routing) RouteName() string {
 	return r.Route.Name
 }
 
+// Feeds returns the webhooks that are to get the letter itself.
+func (r *Routing) Feeds() []string {
+	if r.Route == nil {
+		return nil
+	}
+	return r.Route.Feeds
+}
+
 // Route returns the route of that name, or nil.
 func (r *Rules) Route(name string) *Route {
 	if at := slices.IndexFunc(r.Routes, func(route *Route) bool { return route.Name == name }); at >= 0 {
 		return r.Routes[at]
 	}
 	return nil
+}
+
+// OwnerWebhooks returns the webhooks of all the entries with that name.
+func (r *Rules) OwnerWebhooks(name string) (webhooks []string) {
+	for _, owner := range r.Owners {
+		if owner.Name == name {
+			webhooks = append(webhooks, owner.Webhooks...)
+		}
+	}
+	return webhooks
 }
 
 // Republishing returns the names of the routes that re-publish.

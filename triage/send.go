@@ -1,6 +1,7 @@
 package triage
 
 import (
+	"encoding/binary"
 	"strconv"
 	"strings"
 	"time"
@@ -16,6 +17,13 @@ type SendID struct {
 // String returns the value of the header.
 func (id SendID) String() string {
 	return strconv.FormatInt(id.LetterID, 10) + "-" + strconv.FormatInt(id.Nonce, 16)
+}
+
+// Key identifies the send among causes.
+func (id SendID) Key() (key Digest) {
+	binary.BigEndian.PutUint64(key[:], uint64(id.LetterID))
+	binary.BigEndian.PutUint64(key[8:], uint64(id.Nonce))
+	return key
 }
 
 // ParseSendID returns the zero value unless text is what String gives.
@@ -35,21 +43,32 @@ type Lineage struct {
 	ParentID  int64
 	Attempt   int
 	FirstDied time.Time
-	// Followed says that another letter from the same send has been scheduled.
-	Followed bool
+	// Superseded says that it died on a try that failed, and that a later try did not.
+	Superseded bool
 }
 
-// Parent is what the store knows of the send that a letter came from.
+// Parent is what the store knows of the send that a letter says it came from.
 type Parent struct {
-	Lineage     // of its children
-	Exchange    string
-	HasExchange bool
+	Lineage        // of its children
+	Source, Target string
+	MessageID      string
+	BodySize       int
+	Exchange       string
+	HasExchange    bool
+	// Retried says that the send was refused, and later confirmed.
+	Retried bool
+}
+
+// IsParentOf is false for a new message that a consumer made with the headers of the one it was given.
+func (p *Parent) IsParentOf(source string, l *Letter) bool {
+	isSame := l.MessageID == p.MessageID && (l.MessageID != "" || len(l.Message.Body) == p.BodySize)
+	return source == p.Source && (isSame || l.Origin == p.Target || l.Origin == "")
 }
 
 // Adopt links a letter to its parent. The exchange that it was re-published
 // through gives way to the one that its publisher used.
 func (l *Letter) Adopt(parent Parent) {
-	l.Lineage = parent.Lineage
+	l.Lineage, l.Superseded = parent.Lineage, parent.Retried && l.Reason == Maxlen
 	if strings.HasPrefix(l.Exchange, replayPrefix) {
 		l.Exchange, l.HasExchange = parent.Exchange, parent.HasExchange
 	}
@@ -58,33 +77,13 @@ func (l *Letter) Adopt(parent Parent) {
 // Send is a re-publish that has no outcome yet.
 type Send struct {
 	SendID
-	Route      string
 	DueAt      time.Time
 	BodySize   int
 	HeaderSize int
 	Tries      int // that the broker refused
-	Pace
 
 	Expired   bool // past its max_age
-	Withdrawn bool // no running replica has a route of its name that re-publishes
 	DiedAgain bool // a try whose result was not recorded has come back as a letter
-}
-
-// defaultMaxDepth is far below the length limit of most queues that have one.
-const defaultMaxDepth = 1000
-
-// Room returns the depth below which the target must be for the letter to be
-// sent. A queue that has overflowed has a length limit, and with that unknown,
-// only an empty one is sure to take a message without dropping another.
-func (p Pace) Room(hasOverflowed bool) int {
-	switch {
-	case p.MaxDepth > 0:
-		return p.MaxDepth
-	case hasOverflowed:
-		return 1
-	default:
-		return defaultMaxDepth
-	}
 }
 
 // Outcome is how a send ended. The values are stored.
@@ -117,20 +116,37 @@ type Result struct {
 	Retry   time.Duration
 }
 
-// Dismissal returns the result of a send that is no longer to be made. problem is what held its lane up, if anything.
-func (s *Send) Dismissal(problem string) (Result, bool) {
+// Dismissal returns the result of a send of the flow that is no longer to be made.
+func (s *Send) Dismissal(flow *Flow) (Result, bool) {
 	result := Result{SendID: s.SendID, Outcome: Skipped}
 	switch {
 	case s.DiedAgain:
 		result.Outcome = DiedAgain
-	case s.Withdrawn:
-		result.Error = "not re-published: the route " + strconv.Quote(s.Route) + " is gone, or no longer re-publishes"
-	case s.Expired && problem != "":
-		result.Error = "not re-published: it passed max_age while it waited: " + problem
+	case flow.Withdrawn:
+		result.Error = "not re-published: the route " + strconv.Quote(flow.Route) + " is gone, or no longer re-publishes"
+	case s.Expired && flow.Problem != "":
+		result.Error = "not re-published: it passed max_age while it waited: " + flow.Problem
 	case s.Expired:
 		result.Error = "not re-published: it passed max_age before its turn came"
 	default:
 		return Result{}, false
 	}
 	return result, true
+}
+
+// Flow is the sends of one route to one queue.
+type Flow struct {
+	ID      int64
+	Route   string
+	SentAt  time.Time // when its last window went, by this process's clock
+	Sent    int       // the size of that window
+	Problem string    // what holds it up
+
+	Withdrawn     bool // no running replica has a route of its name that re-publishes
+	HasOverflowed bool // a letter has died in the queue as maxlen
+}
+
+// FlowID identifies a flow in the store.
+func FlowID(lane Lane, route string) int64 {
+	return fingerprint(string(lane.Kind), lane.Source, lane.Vhost, lane.Name, route).id()
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -56,21 +57,32 @@ func loadNamed(cmd *cobra.Command, env config.Env, args []string, scope config.S
 func printConfig(out io.Writer, c *config.Config) error {
 	table := newTable(out)
 	for _, s := range c.Sources {
-		text := fmt.Sprintf("%s from %s, vhost %s", count(len(s.Queues), "DLQ"), s.Endpoint, s.Endpoint.Vhost())
+		text := fmt.Sprintf("%s from %s, vhost %s", triage.Plural(len(s.Queues), "DLQ"), s.Endpoint, s.Endpoint.Vhost())
 		if s.MaxRate > 0 {
 			text += ", " + describeRate(s.MaxRate)
 		}
 		table.row("source", s.Name, text)
+	}
+	for _, h := range c.Webhooks {
+		text := describeFormat(h.Format.Name, h.EachLetter)
+		if !h.EachLetter {
+			text += fmt.Sprintf("; waits %s, then at most every %s; reminds every %s",
+				triage.FormatDuration(h.GroupWait), triage.FormatDuration(h.GroupInterval), triage.FormatDuration(h.RepeatInterval))
+		}
+		if slices.Contains(c.Rules.Notify, h.Name) {
+			text += "; is notify"
+		}
+		table.row("webhook", h.Name, text)
 	}
 	for _, owner := range c.Rules.Owners {
 		table.row("owner", owner.Name, describeRule(&owner.Rule)+describeWebhooks(owner.Webhooks))
 	}
 	for _, route := range c.Rules.Routes {
 		table.row("route", route.Name, describeRule(&route.Rule))
-		table.row("", "", describeHandler(route)+describeWebhooks(route.Webhooks))
+		table.row("", "", describeHandler(route)+describeWebhooks(slices.Concat(route.Webhooks, route.Feeds))+describeThreshold(route.Threshold))
 	}
 	table.line("The settings are valid: %s, %s and %s.",
-		count(len(c.Sources), "source"), count(len(c.Rules.Routes), "route"), count(len(c.Rules.Owners), "owner"))
+		triage.Plural(len(c.Sources), "source"), triage.Plural(len(c.Rules.Routes), "route"), triage.Plural(len(c.Rules.Owners), "owner"))
 	return table.Flush()
 }
 
@@ -106,6 +118,13 @@ func describeRate(rate float64) string {
 		return "at any rate"
 	}
 	return fmt.Sprintf("at most %.6g a second", rate)
+}
+
+func describeThreshold(t *triage.Threshold) string {
+	if t == nil {
+		return ""
+	}
+	return fmt.Sprintf("; alert from %s in %s", triage.Plural(t.Letters, "letter"), triage.FormatDuration(t.Within))
 }
 
 func describeWebhooks(names []string) string {

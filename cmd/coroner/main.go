@@ -60,7 +60,8 @@ func newRoot(env config.Env) *cobra.Command {
 	})
 	path := root.PersistentFlags().StringP("config", "c", "", "the config file, in place of CORONER_CONFIG")
 	root.PersistentPreRun = func(*cobra.Command, []string) { env = env.WithFile(*path) }
-	root.AddCommand(newServe(&env), newCheck(&env), newRoutes(&env), newMigrate(env), newPause(env), newResume(env), newVersion())
+	root.AddCommand(newServe(&env), newCheck(&env), newRoutes(&env), newWebhooks(&env), newSilence(env),
+		newMigrate(env), newPause(env), newResume(env), newVersion())
 	return root
 }
 
@@ -72,6 +73,16 @@ func newGroup(name, short string, commands ...*cobra.Command) *cobra.Command {
 	}
 	group.AddCommand(commands...)
 	return group
+}
+
+// withSchema is withStore for work that needs a migrated database.
+func withSchema(cmd *cobra.Command, env config.Env, work func(context.Context, *archive.Store) error) error {
+	return withStore(env, func(store *archive.Store) error {
+		if _, err := store.CheckSchema(cmd.Context()); err != nil {
+			return err
+		}
+		return work(cmd.Context(), store)
+	})
 }
 
 // withStore runs a command's work against the configured database.

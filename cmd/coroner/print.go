@@ -7,7 +7,10 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
+	"time"
 	"unicode"
+
+	"github.com/spf13/cobra"
 )
 
 // table aligns columns. Its cells can hold any text.
@@ -38,12 +41,13 @@ func inert(text string) string {
 	return b.String()
 }
 
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
+// say prints one line.
+func say(cmd *cobra.Command, format string, args ...any) error {
+	_, err := fmt.Fprintln(cmd.OutOrStdout(), inert(fmt.Sprintf(format, args...)))
+	return err
 }
+
+func showTime(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05 MST") }
 
 func printJSON[T any](out io.Writer, value T) error {
 	encoder := json.NewEncoder(out)

@@ -62,7 +62,7 @@ would take and what would change, and changes nothing. It needs only CORONER_DAT
 
 func printTrial(out io.Writer, trial *ops.Trial, since time.Time) error {
 	t, n := newTable(out), strconv.Itoa
-	t.line("%s received since %s.", count(trial.Letters, "letter"), since.Format(time.RFC3339))
+	t.line("%s received since %s.", triage.Plural(trial.Letters, "letter"), since.Format(time.RFC3339))
 	t.line("")
 	t.row("ROUTE", "LETTERS", "ARCHIVED", "SCHEDULED", "OPEN")
 	for _, r := range trial.Routes {
@@ -78,7 +78,7 @@ func printTrial(out io.Writer, trial *ops.Trial, since time.Time) error {
 	}
 	for _, f := range trial.Failures {
 		t.line("The `when` of %s %s fails, and so does not match, for %s. For letter %d: %.200s",
-			f.Of, f.Name, count(f.Letters, "letter"), f.Example, f.Error)
+			f.Of, f.Name, triage.Plural(f.Letters, "letter"), f.Example, f.Error)
 	}
 	if len(trial.Changes) == 0 {
 		t.line("No letter would change its route or its owner.")

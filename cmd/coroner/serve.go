@@ -29,7 +29,10 @@ Settings:
   CORONER_DATABASE_URL    postgres://user:password@host:5432/database
   CORONER_QUEUES          the DLQs, separated by commas
   CORONER_DELIVERY_LIMIT  the lowest delivery limit of those DLQs (default 20)
-  CORONER_CONFIG          a YAML file with routes, owners and further sources
+  CORONER_WEBHOOK_URL     where alerts go
+  CORONER_WEBHOOK_FORMAT  slack, discord, teams, mattermost, google_chat, pagerduty, alertmanager or json
+  CORONER_WEBHOOK_SECRET  the signing secret for json, or the key for pagerduty
+  CORONER_CONFIG          a YAML file with routes, owners, webhooks and further sources
   CORONER_HTTP_ADDR       for /healthz, /readyz and /metrics (default 127.0.0.1:8470)
   CORONER_LOG_LEVEL       debug, info, warn or error (default info)
   CORONER_LOG_FORMAT      text or json (default text)`,

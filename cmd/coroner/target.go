@@ -21,12 +21,7 @@ type dlqAction func(context.Context, *archive.Store, ops.Target) (string, error)
 // onDLQ completes a command that takes a QUEUE and --source.
 func onDLQ(cmd *cobra.Command, env config.Env, act dlqAction) *cobra.Command {
 	source := cmd.Flags().String("source", "", "the queue's source, if several have a queue of that name")
-	cmd.Args = func(cmd *cobra.Command, args []string) error {
-		if len(args) != 1 {
-			return fmt.Errorf("name one queue, as in: %s orders.dlq", cmd.CommandPath())
-		}
-		return nil
-	}
+	cmd.Args = oneName("queue", "orders.dlq")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx, cancel := context.WithTimeout(cmd.Context(), commandTimeout)
 		defer cancel()

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,7 +67,7 @@ func compareRates(ctx context.Context, servers harness.Servers, b backlog, round
 // drainRate drains the backlog with a config file, and returns the letters a second and the CPU time used.
 func (b backlog) drainRate(ctx context.Context, servers harness.Servers, config string) (rate float64, cpu time.Duration, err error) {
 	err = b.with(ctx, servers, func(site *harness.Site) error {
-		if err := site.Configure("# settings\n" + config); err != nil {
+		if err := site.Configure(cmp.Or(config, "routes: []")); err != nil {
 			return err
 		}
 		started := time.Now()

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -78,7 +79,7 @@ func (b backlog) trial(ctx context.Context, servers harness.Servers) (result str
 // stored is with, once the backlog has been drained under a config file and Coroner has stopped.
 func (b backlog) stored(ctx context.Context, servers harness.Servers, config string, work func(*harness.Site) error) error {
 	return b.with(ctx, servers, func(site *harness.Site) error {
-		if err := site.Configure("# settings\n" + config); err != nil {
+		if err := site.Configure(cmp.Or(config, "routes: []")); err != nil {
 			return err
 		}
 		coroner, err := drain(ctx, site, b.total())

@@ -24,6 +24,9 @@ type Env struct {
 	AMQPURL       setting `envconfig:"CORONER_AMQP_URL"`
 	Queues        setting `envconfig:"CORONER_QUEUES"`
 	DeliveryLimit setting `envconfig:"CORONER_DELIVERY_LIMIT"`
+	WebhookURL    setting `envconfig:"CORONER_WEBHOOK_URL"`
+	WebhookFormat setting `envconfig:"CORONER_WEBHOOK_FORMAT"`
+	WebhookSecret setting `envconfig:"CORONER_WEBHOOK_SECRET"`
 	ConfigFile    setting `envconfig:"CORONER_CONFIG"`
 	HTTPAddr      setting `envconfig:"CORONER_HTTP_ADDR"`
 	LogLevel      setting `envconfig:"CORONER_LOG_LEVEL"`

@@ -73,10 +73,6 @@ func readFile(path string) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the config file cannot be read: %w; check its path and permissions", err)
 	}
-	// So that a reload in the middle of a write does not remove every route.
-	if len(bytes.TrimSpace(data)) == 0 {
-		return nil, fmt.Errorf("%s: the file is empty; write routes: [] if that is meant", path)
-	}
 	if len(data) > maxFileBytes {
 		return nil, fmt.Errorf("%s: the file is over %d MiB; check that it is the config file", path, maxFileBytes>>20)
 	}

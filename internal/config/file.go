@@ -5,15 +5,26 @@ import (
 	"slices"
 
 	"coroner/consumer"
+	"coroner/sinks/webhook"
 	"coroner/triage"
 )
 
 // Config is the settings that can be reloaded.
 type Config struct {
-	Sources []consumer.Source
-	Rules   *triage.Rules
+	Sources  []consumer.Source
+	Webhooks []*webhook.Hook
+	Rules    *triage.Rules
 	// Warnings are what is allowed and probably not meant, each with its file and line.
 	Warnings []string
+}
+
+// Duties returns what other replicas need to know of the settings.
+func (c *Config) Duties() triage.Duties {
+	duties := triage.Duties{Routes: c.Rules.Republishing()}
+	for _, hook := range c.Webhooks {
+		duties.Webhooks = append(duties.Webhooks, hook.Lane().ID())
+	}
+	return duties
 }
 
 // WithFile returns the settings with another config file, unless path is empty.
@@ -35,6 +46,8 @@ const (
 	Checking
 	// Routing reads only routes and owners, so it needs none of the secrets.
 	Routing
+	// Alerting reads webhooks too, and no source.
+	Alerting
 )
 
 // Load reads the sources in the environment, and the config file if there is one.
@@ -52,30 +65,40 @@ func (e Env) Load(scope Scope) (*Config, error) {
 
 func (e Env) load(scope Scope, data []byte) (*Config, error) {
 	d := &document{path: string(e.ConfigFile)}
-	top := d.parse(data).fields("sources", "webhooks", "notify", "owners", "routes")
+	whole := d.parse(data)
+	// So that a reload in the middle of a write does not remove every route.
+	if e.ConfigFile != "" && !whole.given() && len(d.problems) == 0 {
+		whole.refuse("is empty; write routes: [] if that is meant")
+	}
+	top := whole.fields("sources", "webhooks", "notify", "owners", "routes")
 	c := &Config{}
 
 	var envErr error
 	listed := len(top.get("sources").items()) > 0
 	// A file may use CORONER_AMQP_URL for a source of its own.
-	if scope != Routing && (e.Queues != "" || scope == Serving && !listed && len(d.problems) == 0) {
+	if scope <= Checking && (e.Queues != "" || scope == Serving && !listed && len(d.problems) == 0) {
 		var source consumer.Source
 		if source, envErr = e.source(); envErr == nil {
 			c.Sources = append(c.Sources, source)
 		}
 	}
-	if scope != Routing {
+	if scope <= Checking {
 		c.Sources = readSources(top.get("sources"), c.Sources)
 	}
 
-	r := &ruleReader{sources: c.Sources}
-	for _, e := range top.get("webhooks").entries("{oncall: {format: slack, url: ...}}") {
-		r.webhooks = append(r.webhooks, e.key)
-		e.warn("has no effect: this version sends no webhooks")
+	hook, hookErr := e.webhook()
+	if hook != nil {
+		c.Webhooks = append(c.Webhooks, hook)
 	}
-	r.webhookNames(top.get("notify"))
+	c.Webhooks = readWebhooks(top.get("webhooks"), c.Webhooks, scope != Routing)
+
+	r := &ruleReader{sources: c.Sources, webhooks: c.Webhooks, used: map[string]bool{}}
 	c.Rules = r.read(top.get("routes"), top.get("owners"))
-	if err := errors.Join(envErr, d.err()); err != nil {
+	if c.Rules.Notify = r.alertWebhooks(top.get("notify")); hook != nil && !top.get("notify").given() {
+		c.Rules.Notify = []string{hook.Name}
+	}
+	r.warnOfUnused(top.get("webhooks"))
+	if err := errors.Join(envErr, hookErr, d.err()); err != nil {
 		return nil, err
 	}
 	c.Warnings = slices.Clip(d.format(d.warnings))

@@ -12,10 +12,10 @@ import (
 
 const maxAttempts = 1000
 
-// handler reads the settings of a handler, which may also be true, false or
-// nothing. It reports whether the handler is on.
+// handler reads the settings of a handler, which may also be true, false, null
+// (off) or nothing (on). It reports whether the handler is on.
 func (n node) handler(known ...string) (fields, bool) {
-	on := n.given()
+	on := n.given() && (!n.blank() || n.value.Value == "")
 	if n.is(yaml.ScalarNode) {
 		on = false
 		scan(n, &on, func(text string) (bool, error) {

@@ -9,6 +9,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"coroner/consumer"
+	"coroner/sinks/webhook"
 	"coroner/triage"
 )
 
@@ -18,21 +19,23 @@ const maxRules = 2000
 // ruleReader reads routes and owners.
 type ruleReader struct {
 	sources  []consumer.Source // none if they are not known
-	webhooks []string
+	webhooks []*webhook.Hook
+	used     map[string]bool // the webhooks that are named
 }
 
 func (r *ruleReader) read(routes, owners node) *triage.Rules {
 	rules := &triage.Rules{}
-	r.each(routes, triage.RouteRule, []string{"archive", "republish", "webhook"}, func(f fields, rule triage.Rule) {
+	r.each(routes, triage.RouteRule, []string{"archive", "republish", "webhook", "threshold"}, func(f fields, rule triage.Rule) {
 		route := &triage.Route{Rule: rule, Archive: readArchive(f.get("archive")), Republish: r.republish(f.get("republish"))}
-		route.Webhooks = r.webhookNames(f.get("webhook"))
+		route.Webhooks, route.Feeds = r.webhookNames(f.get("webhook"))
+		route.Threshold = readThreshold(f.get("threshold"))
 		if route.Archive != nil && route.Republish != nil {
 			f.refuse("has both archive and republish; keep one, since a letter is stored either way")
 		}
 		rules.Routes = append(rules.Routes, route)
 	})
 	r.each(owners, triage.OwnerRule, []string{"webhook"}, func(f fields, rule triage.Rule) {
-		rules.Owners = append(rules.Owners, &triage.Owner{Rule: rule, Webhooks: r.webhookNames(f.get("webhook"))})
+		rules.Owners = append(rules.Owners, &triage.Owner{Rule: rule, Webhooks: r.alertWebhooks(f.get("webhook"))})
 	})
 	return rules
 }
@@ -57,7 +60,7 @@ func (r *ruleReader) each(list node, kind triage.RuleKind, keys []string, add fu
 			}
 			lines[rule.Name] = name.line
 		}
-		scan(f.get("when"), &rule.When, triage.Compile)
+		readCondition(f.get("when"), rule)
 		add(f, *rule)
 
 		if len(item.problems) > before {
@@ -75,7 +78,22 @@ func (r *ruleReader) each(list node, kind triage.RuleKind, keys []string, add fu
 	}
 }
 
+func readCondition(n node, rule *triage.Rule) {
+	scan(n, &rule.When, func(source string) (*triage.Condition, error) {
+		c, err := triage.Compile(source)
+		if err == nil {
+			c.Written = n.value.Value
+		} else if source != strings.TrimSpace(n.value.Value) { // CEL's message could quote a variable's value
+			err = errors.New(`does not compile with its variables put in; check it, and write a variable that holds text as "${NAME}"`)
+		}
+		return c, err
+	})
+}
+
 func (r *ruleReader) match(n node) (m triage.Match) {
+	if n.given() && n.blank() {
+		n.refuse("is empty; give it a key, or remove it to match every letter")
+	}
 	f := n.fields(triage.MatchKeys...)
 	for _, key := range triage.MatchKeys {
 		switch values := f.get(key); key {
@@ -109,7 +127,9 @@ func (r *ruleReader) addGlob(m *triage.Match, key string, at node, pattern strin
 		return err
 	}
 	glob, _ := triage.ParseGlob(pattern)
-	switch {
+	switch comment := at.value.LineComment; {
+	case at.value.Style == 0 && len(comment) > 1 && comment[1] != ' ':
+		at.warn("ends at the #, which starts a comment; put the value in quotes if that is part of it")
 	case isName && (strings.HasPrefix(pattern, "^") || strings.HasSuffix(pattern, "$") || strings.Contains(pattern, "|")):
 		at.warn("looks like a regular expression, and is a glob; use * for any text, and a list for alternatives")
 	case key == "routing_key" && slices.Contains(strings.Split(pattern, "."), "#"):
@@ -127,20 +147,46 @@ func (r *ruleReader) drains(is func(queue string) bool) bool {
 	return slices.ContainsFunc(r.sources, func(s consumer.Source) bool { return slices.ContainsFunc(s.Queues, is) })
 }
 
-func (r *ruleReader) webhookNames(n node) (names []string) {
+// webhookNames returns those that get alerts, and those that get each letter.
+func (r *ruleReader) webhookNames(n node) (alerts, feeds []string) {
 	if n.is(yaml.SequenceNode) && len(n.items()) == 0 {
-		return nil
+		return nil, nil
+	}
+	var known []string
+	for _, hook := range r.webhooks {
+		known = append(known, hook.Name)
 	}
 	n.names(func(_ node, name string) error {
-		switch {
-		case len(r.webhooks) == 0:
+		name, _ = parseName(name)
+		switch at := slices.Index(known, name); {
+		case len(known) == 0:
 			return errors.New("is not a webhook; define it under webhooks")
-		case !slices.Contains(r.webhooks, name):
-			return errors.New("is not a webhook; " + suggest(name, r.webhooks))
-		case !slices.Contains(names, name):
-			names = append(names, name)
+		case at < 0:
+			return errors.New("is not a webhook; " + suggest(name, known))
+		case slices.Contains(alerts, name) || slices.Contains(feeds, name):
+		case r.webhooks[at].EachLetter:
+			feeds = append(feeds, name)
+		default:
+			alerts = append(alerts, name)
 		}
+		r.used[name] = true
 		return nil
 	})
-	return names
+	return alerts, feeds
+}
+
+func (r *ruleReader) alertWebhooks(n node) []string {
+	alerts, feeds := r.webhookNames(n)
+	if len(feeds) > 0 {
+		n.refuse("has %s, which has each_letter and so gets no alerts; name it on a route", feeds[0])
+	}
+	return alerts
+}
+
+func (r *ruleReader) warnOfUnused(webhooks node) {
+	for _, e := range webhooks.entries("") {
+		if name, _ := parseName(e.key); !r.used[name] {
+			e.warn("is never used; name it in notify, or as the webhook of an owner or a route")
+		}
+	}
 }

@@ -82,6 +82,7 @@ large-orders origin=orders reason=rejected|delivery_limit body.amount > 1000 <ni
 	} {
 		t.Run(name, func(t *testing.T) { assert.Equal(t, want, meaning(t, yaml)) })
 	}
+	assert.Equal(t, "a  <nil> <nil> <nil>\n", meaning(t, "routes: [{name: a, republish: null, archive: ~}]"))
 	assert.Empty(t, meaning(t, "# nothing yet\nroutes:\n"))
 }
 
@@ -107,35 +108,46 @@ func TestBadFilesAreRefusedWithLineAndRemedy(t *testing.T) {
 	t.Setenv("SECRET", "hunter2")
 	const source = "sources:\n  - {name: a, url: 'amqp://u:hunter2@h', queues: q}\n  - "
 	for yaml, want := range map[string]string{
-		"\n\nroute: []":                                    "route is not a known key; did you mean routes?",
-		route("republish: {max-attempts: 3}"):              "routes[0].republish.max-attempts is not a known key; did you mean max_attempts?",
-		route("match: {queue: a}"):                         "use one of source, dlq, origin",
-		route("name: b"):                                   "is also on line 2",
-		route("webhook: oncall"):                           `"oncall", which is not a webhook; define it under webhooks`,
-		route("webhook: oncal") + "webhooks: {oncall: }":   "did you mean oncall?",
-		route("republish: {delay: soon}"):                  `"soon", which is not a duration; write it as 500ms`,
-		route("republish: {delay: '${SECRET}'}"):           `"${SECRET}", which is not a duration`,
-		route("republish: {delay: 1m, max_delay: 1s}"):     "is below delay (1m)",
-		route("republish: {max_attempts: 0}"):              "not a whole number from 1 to 1000",
-		route("republish: {rate: -1}"):                     "is not a rate",
-		route("republish: {backoff: .nan}"):                "not a number from 1 to 100",
-		route("republish: {max_age: 0}"):                   "is no time at all",
-		route("republish: {to: ''}"):                       "empty name",
-		route("republish: orders"):                         "write {} for the defaults",
-		route("match: {origin: '${NOT_SET}'}"):             "uses ${NOT_SET}, which is not set; set it",
-		route("match: {origin: '${oops'}"):                 "starts no variable",
-		route("match: {reason: ttl}"):                      "is not a reason; use expired",
-		route("match: {origin: []}"):                       "has no value",
-		route("match: {origin: }"):                         "has no value",
-		route("match: {origin: 'a, b'}"):                   "write a list",
-		route("match: {origin: '[a'}"):                     "has a [ with no ]",
-		route("match: {origin: *.dlq}"):                    "put quotes around a value that starts with *",
-		route("match: {origin: ${A}}"):                     "holds ${",
-		route("match: expired"):                            "must hold keys and values",
-		route("when: amount > 1"):                          "does not compile at character 1: undeclared reference to 'amount'",
-		route("when: !looping"):                            "YAML reads as a tag; put the value in quotes",
-		"routes: []\n\n```":                                "remove the lines with ```",
-		route("when:"):                                     "has no value",
+		"\n\nroute: []":                                                         "route is not a known key; did you mean routes?",
+		route("republish: {max-attempts: 3}"):                                   "routes[0].republish.max-attempts is not a known key; did you mean max_attempts?",
+		route("match: {queue: a}"):                                              "use one of source, dlq, origin",
+		route("name: b"):                                                        "is also on line 2",
+		route("webhook: oncall"):                                                `"oncall", which is not a webhook; define it under webhooks`,
+		route("webhook: oncal") + "webhooks: {oncall: }":                        "did you mean oncall?",
+		route("republish: {delay: soon}"):                                       `"soon", which is not a duration; write it as 500ms`,
+		route("republish: {delay: '${SECRET}'}"):                                `"${SECRET}", which is not a duration`,
+		route("republish: {delay: 1m, max_delay: 1s}"):                          "is below delay (1m)",
+		route("republish: {max_attempts: 0}"):                                   "not a whole number from 1 to 1000",
+		route("republish: {rate: -1}"):                                          "is not a rate",
+		route("republish: {backoff: .nan}"):                                     "not a number from 1 to 100",
+		route("republish: {max_age: 0}"):                                        "is no time at all",
+		route("republish: {to: ''}"):                                            "empty name",
+		route("republish: orders"):                                              "write {} for the defaults",
+		route("match: {origin: '${NOT_SET}'}"):                                  "uses ${NOT_SET}, which is not set; set it",
+		route("match: {origin: '${oops'}"):                                      "starts no variable",
+		route("match: {reason: ttl}"):                                           "is not a reason; use expired",
+		route("match: {origin: []}"):                                            "has no value",
+		route("match: {origin: }"):                                              "has no value",
+		route("match: {origin: 'a, b'}"):                                        "write a list",
+		route("match: {origin: '[a'}"):                                          "has a [ with no ]",
+		route("match: {origin: *.dlq}"):                                         "put quotes around a value that starts with *",
+		route("match: {origin: ${A}}"):                                          "holds ${",
+		route("match: expired"):                                                 "must hold keys and values",
+		route("when: amount > 1"):                                               "does not compile at character 1: undeclared reference to 'amount'",
+		route("when: !looping"):                                                 "YAML reads as a tag; put the value in quotes",
+		"routes: []\n\n```":                                                     "remove the lines with ```",
+		route("match:"):                                                         "is empty",
+		route("when: origin == ${SECRET}"):                                      "does not compile with its variables put in",
+		route("threshold: {letters: 5}"):                                        "within is missing",
+		"webhooks:\n\n  a: {url: hunter2}":                                      "is not a webhook's URL",
+		"webhooks:\n\n  a: {url: 'http://h', format: slak}":                     "did you mean slack?",
+		"webhooks:\n\n  a: {url: 'http://h', secret: hunter2}":                  "openssl rand",
+		"webhooks:\n\n  a: {url: 'http://h', events: [old]}":                    "is not an event",
+		"webhooks:\n\n  a: {format: pagerduty}":                                 "routing_key is missing",
+		"webhooks:\n\n  a: {url: 'http://h', headers: {A: \"hunter2\\nB: c\"}}": "is not an HTTP header",
+		"webhooks:\n\n  a: {url: 'https://hooks.slack.com/hunter2', each_letter: true}": "would flood slack",
+		"webhooks: {a: {url: 'http://h', each_letter: true}}\n\nnotify: a":              "name it on a route",
+		route("when:"): "has no value",
 		"routes:\n\n  - {name: a, archive: , republish: }": "has both archive and republish",
 		"routes:\n  - name: a\n  - name: a":                "is also that of the route on line 2",
 		"routes:\n\n  - archive: {}":                       "routes[0].name is missing",
@@ -162,14 +174,17 @@ func TestWhatIsProbablyNotMeantGetsAWarning(t *testing.T) {
 		"owners:\n  - {name: a}\n  - {name: b, when: looping}":                                                "can never be reached",
 		"routes: [{name: a, match: {reason: maxlen}},\n  {name: b, match: {reason: expired}},\n" +
 			"  {name: c, match: {reason: [maxlen, expired]}}]": `"a" or "b"`,
-		route("match: {source: us}") + source:                          "matches no source",
-		route("match: {dlq: orders}") + source:                         "matches no DLQ",
-		route("republish: {to: orders.dlq}") + source:                  "come straight back",
-		route("match: {routing_key: 'order.#'}"):                       "use *",
-		route("match: {origin: '^orders'}"):                            "regular expression",
-		route("republish: {delay: 1h, max_age: 1h}"):                   "leaves time for 0 of the 3 attempts",
-		route("republish: {max_attempts: 5, max_age: 1m}"):             "leaves time for 2 of the 5 attempts",
-		"sources:\n  - {name: a, url: 'amqp://h',\n  queues: '*.dlq'}": "has a *",
+		route("match: {source: us}") + source:                                "matches no source",
+		route("match: {dlq: orders}") + source:                               "matches no DLQ",
+		route("republish: {to: orders.dlq}") + source:                        "come straight back",
+		route("match: {routing_key: 'order.#'}"):                             "use *",
+		"routes:\n  - match:\n      error: order #5 failed\n    name: a":     "starts a comment",
+		"webhooks:\n\n  a: {url: 'http://h'}":                                "is never used",
+		"notify: a\nwebhooks:\n  a: {url: 'https://x.webhook.office.com/a'}": "retired",
+		route("match: {origin: '^orders'}"):                                  "regular expression",
+		route("republish: {delay: 1h, max_age: 1h}"):                         "leaves time for 0 of the 3 attempts",
+		route("republish: {max_attempts: 5, max_age: 1m}"):                   "leaves time for 2 of the 5 attempts",
+		"sources:\n  - {name: a, url: 'amqp://h',\n  queues: '*.dlq'}":       "has a *",
 	} {
 		c, err := load(yaml)
 		require.NoError(t, err, yaml)
@@ -190,7 +205,7 @@ func TestFilesPastTheLimitsAreRefused(t *testing.T) {
 		"routes:\n" + strings.Repeat("- {name: a}\n", 2001): "more than 2000 entries",
 		"routes:\n" + strings.Repeat("- {nme: a}\n", 100):   "and 180 more",
 		strings.Repeat("#", maxFileBytes+1):                 "over 4 MiB",
-		"\n":                                                "is empty",
+		"# half-written\n":                                  "is empty",
 	} {
 		path := filepath.Join(t.TempDir(), "c.yaml")
 		require.NoError(t, os.WriteFile(path, []byte(yaml), 0o600))
@@ -210,6 +225,11 @@ func FuzzFile(f *testing.F) {
 
 func TestEveryExampleInTheManualIsValid(t *testing.T) {
 	sample(t)
+	for _, name := range []string{"SLACK_URL", "TEAMS_URL", "LEDGER_URL"} {
+		t.Setenv(name, "https://example.com/hook")
+	}
+	t.Setenv("PAGERDUTY_KEY", "key")
+	t.Setenv("LEDGER_SECRET", "whsec_"+strings.Repeat("A", 32))
 	pages, err := filepath.Glob("../../docs/*.md")
 	require.NoError(t, err)
 	examples := 0

@@ -25,6 +25,7 @@ import (
 	"coroner/internal/web"
 	"coroner/internal/work"
 	"coroner/sinks/republish"
+	"coroner/sinks/webhook"
 	"coroner/triage"
 )
 
@@ -47,8 +48,10 @@ type daemon struct {
 	presence    *work.Presence
 	drain       *consumer.Service
 	republisher *republish.Worker
+	webhooks    *webhook.Worker
 	loop        *work.Loop
 
+	registered   bool // the store has the webhooks
 	reloadFailed atomic.Bool
 }
 
@@ -63,7 +66,8 @@ func Run(ctx context.Context, o Options) error {
 	o.Log.Info("starting", "version", o.Version, "http", o.Listener.Addr().String())
 	tasks, ctx := errgroup.WithContext(ctx)
 	registry := prometheus.NewRegistry()
-	d := assemble(ctx, o, triage.Replica{Name: host + "/" + o.Listener.Addr().String(), Token: rand.Text()}, registry)
+	replica := triage.Replica{Name: host + "/" + o.Listener.Addr().String(), Token: rand.Text()}
+	d := assemble(ctx, o, replica, registry)
 	d.configure()
 
 	server := web.NewServer(d.health, registry)
@@ -71,6 +75,10 @@ func Run(ctx context.Context, o Options) error {
 		if err := server.Serve(o.Listener); !errors.Is(err, http.ErrServerClosed) {
 			return fmt.Errorf("serve HTTP: %w", err)
 		}
+		return nil
+	})
+	tasks.Go(func() error {
+		d.webhooks.ReportOutages(ctx, replica.Name, d.databaseProblem, o.Log)
 		return nil
 	})
 	tasks.Go(func() error {
@@ -97,7 +105,11 @@ func assemble(ctx context.Context, o Options, replica triage.Replica, registry *
 	}
 	d.presence = work.NewPresence(o.Store, replica, o.Log)
 	d.republisher = republish.New(o.Store, replica, registry)
-	d.loop = work.New(o.Store, replica, map[triage.LaneKind]work.Worker{triage.QueueLane: d.republisher}, o.Log)
+	d.webhooks = webhook.New(o.Store, registry)
+	d.loop = work.New(o.Store, replica, map[triage.LaneKind]work.Worker{
+		triage.QueueLane: d.republisher, triage.AlertLane: d.webhooks, triage.FeedLane: d.webhooks,
+	}, o.Log)
+	d.database.onChange = d.loop.Poke
 	d.drain = consumer.Start(ctx, consumer.Options{Replica: replica, Store: o.Store, Log: o.Log, Registry: registry, OnScheduled: d.loop.Poke})
 	d.registerMetrics(registry)
 	return d
@@ -110,7 +122,15 @@ func (d *daemon) work(ctx context.Context) {
 	ticker := time.NewTicker(work.RenewInterval)
 	defer ticker.Stop()
 	for ctx.Err() == nil {
-		d.presence.Renew(ctx, d.Config.Rules.Republishing(), func(bounded context.Context) error {
+		d.presence.Renew(ctx, d.Config.Duties(), func(bounded context.Context) error {
+			// After an outage, the database may be one that was restored.
+			if !d.registered || d.presence.Err() != nil {
+				if err := d.webhooks.Register(bounded); err != nil {
+					return err
+				}
+				d.registered = true
+				d.loop.Poke()
+			}
 			startHandlers()
 			return d.drain.Refresh(bounded)
 		})
@@ -128,5 +148,9 @@ func (d *daemon) work(ctx context.Context) {
 
 func (d *daemon) health() ([]consumer.Health, error) {
 	dlqs, err := d.drain.Health()
-	return dlqs, cmp.Or(d.database.outage.Err(), d.presence.Err(), err)
+	return dlqs, cmp.Or(d.databaseProblem(), err)
+}
+
+func (d *daemon) databaseProblem() error {
+	return cmp.Or(d.database.outage.Err(), d.presence.Err(), d.drain.Stalled())
 }

@@ -19,6 +19,8 @@ func (d *daemon) configure() {
 			"dlqs", len(source.Queues))
 	}
 	d.republisher.Configure(endpoints, c.Rules)
+	d.webhooks.Configure(c.Webhooks, c.Rules)
+	d.registered = false
 	d.drain.Configure(c.Sources, c.Rules)
 }
 
@@ -33,8 +35,8 @@ func (d *daemon) reload(ctx context.Context) {
 		return
 	}
 	// Other replicas learn of a route before any letter can take it, or they would think it gone.
-	d.presence.Renew(ctx, c.Rules.Republishing(), func(context.Context) error { return nil })
+	d.presence.Renew(ctx, c.Duties(), func(context.Context) error { return nil })
 	d.Config = c
 	d.configure()
-	d.Log.Info("reloaded the config file", "routes", len(c.Rules.Routes), "owners", len(c.Rules.Owners))
+	d.Log.Info("reloaded the config file", "routes", len(c.Rules.Routes), "owners", len(c.Rules.Owners), "webhooks", len(c.Webhooks))
 }

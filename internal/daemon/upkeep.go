@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	upkeepInterval = 2 * time.Second
+	upkeepInterval = time.Second
 	upkeepTimeout  = 15 * time.Second
 )
 
@@ -21,6 +21,8 @@ type upkeep struct {
 	log     *slog.Logger
 	outage  *outage.Log
 	migrate bool
+	// onChange is called when alerts have something new to go by.
+	onChange func()
 }
 
 // prepare returns once the schema is usable or ctx has ended.
@@ -43,7 +45,11 @@ func (u *upkeep) run(ctx context.Context) error {
 		if _, err := u.store.CheckSchema(bounded); err != nil {
 			return false, err
 		}
-		return false, u.store.FoldCounts(bounded)
+		changed, err := u.store.FoldCounts(bounded)
+		if changed {
+			u.onChange()
+		}
+		return false, err
 	})
 }
 

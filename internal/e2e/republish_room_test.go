@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -74,15 +75,9 @@ func TestQueueThatRefusesWhenFullGetsEachMessageInTheEnd(t *testing.T) {
 			s := newSiteWithDLQ(t, harness.Classic)
 			s.rejected("orders", harness.Classic, 12, harness.Orders("m", 100))
 			s.must(s.Client.DeclareOrigin("small", harness.Classic, dlq, amqp.Table{"x-max-length": 3, "x-overflow": overflow}))
-			s.retryAll("delay: 0s, rate: 0, to: small")
+			s.retryAll("delay: 0s, rate: 0, to: small, max_depth: 100")
 			gate := make(chan struct{})
-			small := s.consumeWith("small", 1, func(amqp.Delivery) bool {
-				select {
-				case <-gate:
-				case <-t.Context().Done():
-				}
-				return true
-			})
+			small := s.consumeWith("small", 1, func(amqp.Delivery) bool { return passes(t, gate) })
 			p := s.serve()
 			s.awaitProblem("nacked")
 			close(gate)
@@ -90,9 +85,57 @@ func TestQueueThatRefusesWhenFullGetsEachMessageInTheEnd(t *testing.T) {
 			s.awaitState(triage.Scheduled, 0)
 			s.must(p.Stop())
 			small.requireEachOnce("small", 12)
-			assert.Zero(t, value[int](s, `SELECT sum(open) FROM coroner.groups`))
+			assert.Zero(t, value[int](s, `SELECT count(*) FROM coroner.dead_letters WHERE state = 'open' AND attempt = 0`))
 		})
 	}
+}
+
+func TestByDefaultNothingIsAddedToAQueueThatIsNotMoving(t *testing.T) {
+	t.Parallel()
+	s := newSiteWithDLQ(t, harness.Classic)
+	s.must(s.Client.DeclareOrigin("orders", harness.Classic, dlq, amqp.Table{"x-max-length": 10}))
+	for range 5 {
+		s.must(s.Client.Send(t.Context(), "orders", 10, harness.Orders("m", 100)))
+		s.must(s.Client.RejectNext(t.Context(), "orders", 10, false))
+	}
+	s.must(s.Client.Send(t.Context(), "orders", 10, harness.Orders("live", 100)))
+	gate := make(chan struct{})
+	orders := s.consumeWith("orders", 1, func(d amqp.Delivery) bool { return passes(t, gate) && slowly(d) })
+	s.retryAll("delay: 0s")
+	p := s.serve()
+	s.awaitProblem("consumers are behind")
+	close(gate)
+	s.awaitState(triage.Republished, 50)
+	assert.Len(t, orders.finish("orders"), 60)
+	s.drainDry(p)
+	assert.Equal(t, 50, s.stored())
+}
+
+func passes(t *testing.T, gate <-chan struct{}) bool {
+	select {
+	case <-gate:
+	case <-t.Context().Done():
+	}
+	return true
+}
+
+func TestSlowRouteHoldsUpNoOtherAndAReloadFreesIt(t *testing.T) {
+	t.Parallel()
+	s := newSiteWithDLQ(t, harness.Classic)
+	orders := harness.Orders("m", 100)
+	s.rejected("orders", harness.Classic, 20, func(i int) amqp.Publishing {
+		m := orders(i)
+		m.Type = []string{"slow", "quick"}[i/10]
+		return m
+	})
+	const routes = "routes: [{name: slow, match: {type: slow}, republish: {delay: 0s, rate: %s}}, {name: quick, republish: {delay: 0s}}]"
+	s.configure(fmt.Sprintf(routes, "1/h"))
+	app, p := s.consume("orders", accept), s.serve()
+	s.awaitState(triage.Republished, 11)
+	s.awaitProblem("its rate allows one letter in 1h")
+	s.reload(p, fmt.Sprintf(routes, "100"))
+	s.awaitState(triage.Republished, 20)
+	app.requireEachOnce("orders", 20)
 }
 
 func TestTwoReplicasSendEachLetterOnceAndShareOneRate(t *testing.T) {

@@ -286,3 +286,48 @@ func TestOldLoopingAndUntraceableLettersAreNotSent(t *testing.T) {
 	assert.InDelta(t, 10.5, value[float64](s, `
 		SELECT extract(epoch FROM due_at - received_at)::float8 FROM coroner.republishes JOIN coroner.dead_letters ON id = letter_id`), 0.5)
 }
+
+func TestDeathThatReachesTwoDLQsIsSentBackOnce(t *testing.T) {
+	t.Parallel()
+	s := newSiteWithDLQ(t, harness.Classic)
+	s.must(s.AddDLQ("second.dlq", harness.Quorum))
+	s.declareExchange("dlx", "fanout", map[string]string{dlq: "", "second.dlq": ""})
+	s.must(s.Client.Declare("orders", harness.Classic, amqp.Table{"x-dead-letter-exchange": "dlx"}))
+	s.retryAll("delay: 0s, rate: 0")
+	orders, p := s.consume("orders", acceptResent), s.serve()
+	s.must(s.Client.Send(t.Context(), "orders", 200, func(i int) amqp.Publishing { return amqp.Publishing{Body: []byte{byte(i / 2)}} })) // twins
+	s.awaitStored(400)
+	s.awaitState(triage.Scheduled, 0)
+	s.must(p.Stop())
+	assert.Len(t, orders.finish("orders"), 400)
+	assert.Equal(t, 200, value[int](s, `SELECT count(*) FROM coroner.dead_letters WHERE state = 'archived' AND last_error LIKE '%another DLQ%'`))
+}
+
+func TestMessageMadeWithTheHeadersOfAResentOneStartsAfresh(t *testing.T) {
+	t.Parallel()
+	s := newSiteWithDLQ(t, harness.Classic)
+	s.rejected("orders", harness.Classic, 1, harness.Orders("m", 100))
+	s.configure(`routes: [{name: retry, match: {origin: orders}, republish: {delay: 0s}}]`)
+	orders := s.consume("orders", accept)
+	s.serve()
+	headers := orders.await(1)[0].Headers
+	s.rejected("shipping", harness.Classic, 1, func(int) amqp.Publishing { return amqp.Publishing{MessageId: "other", Headers: headers} })
+	s.awaitStored(2)
+	assert.True(t, value[bool](s, `SELECT attempt = 0 AND parent_id IS NULL FROM coroner.dead_letters WHERE message_id = 'other'`))
+}
+
+func TestLettersOfASourceThatIsGoneOpenWhenTheyAreTooOld(t *testing.T) {
+	t.Parallel()
+	s := newSiteWithDLQ(t, harness.Classic)
+	s.rejected("orders", harness.Classic, 3, harness.Orders("m", 100))
+	s.retryAll("delay: 0s")
+	p := s.serve()
+	s.awaitStored(3)
+	s.must(p.Stop())
+	s.Settings.Queues = nil
+	s.configure(`sources: [{name: renamed, url: "${CORONER_AMQP_URL}", queues: orders.dlq}]`)
+	s.exec(`UPDATE coroner.send SET expires_at = now()`)
+	s.serve()
+	s.awaitState(triage.Open, 3)
+	assert.Contains(t, value[string](s, `SELECT DISTINCT last_error FROM coroner.dead_letters`), "no running replica has its source")
+}

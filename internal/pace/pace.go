@@ -37,13 +37,6 @@ func (p *Pacer) Book(cost time.Duration) time.Duration {
 	return start.Sub(now)
 }
 
-// Owed returns how long it is until the turns that are booked have passed.
-func (p *Pacer) Owed() time.Duration {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return max(time.Until(p.next), 0)
-}
-
 // Sleep waits for d, and reports false if stop is closed first.
 func Sleep(d time.Duration, stop <-chan struct{}) bool {
 	if d <= 0 {

@@ -19,7 +19,7 @@ const (
 // Registry is where replicas are kept. archive.Store documents each method.
 type Registry interface {
 	Join(ctx context.Context, replica triage.Replica) error
-	Renew(ctx context.Context, replica triage.Replica, ttl time.Duration, routes []string) error
+	Renew(ctx context.Context, replica triage.Replica, ttl time.Duration, duties triage.Duties) error
 	Leave(ctx context.Context, replica triage.Replica) error
 }
 
@@ -36,8 +36,8 @@ func NewPresence(registry Registry, replica triage.Replica, log *slog.Logger) *P
 	return &Presence{registry: registry, replica: replica, outage: outage.New(log, "cannot renew leases; retrying", "leases are renewed again")}
 }
 
-// Renew extends the leases, and if that succeeds calls then. routes are those that re-publish.
-func (p *Presence) Renew(ctx context.Context, routes []string, then func(context.Context) error) {
+// Renew extends the leases, and if that succeeds calls then.
+func (p *Presence) Renew(ctx context.Context, duties triage.Duties, then func(context.Context) error) {
 	bounded, cancel := context.WithTimeout(ctx, renewTimeout)
 	defer cancel()
 	var err error
@@ -46,7 +46,7 @@ func (p *Presence) Renew(ctx context.Context, routes []string, then func(context
 		p.joined = err == nil
 	}
 	if err == nil {
-		err = p.registry.Renew(bounded, p.replica, leaseTTL, routes)
+		err = p.registry.Renew(bounded, p.replica, leaseTTL, duties)
 	}
 	if err == nil {
 		err = then(bounded)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -25,16 +27,22 @@ const (
 type Turn struct {
 	triage.Lease
 	Log *slog.Logger
+	// Rest is how long the lane is to be left alone after this turn.
+	Rest time.Duration
 
-	loop     *Loop
-	started  time.Time
-	ctx      context.Context // ends when the worker should finish
-	stop     context.CancelFunc
-	calls    context.Context
-	storing  context.Context
-	due      chan struct{}
-	waiting  atomic.Bool
-	recorded string // the problem that was last logged
+	loop       *Loop
+	started    time.Time
+	ctx        context.Context // ends when the worker should finish
+	stop       context.CancelFunc
+	calls      context.Context
+	storing    context.Context
+	due        chan struct{}
+	waiting    atomic.Bool
+	crowdedOut atomic.Bool
+	recorded   string // the problem that was last logged
+
+	mu    sync.Mutex
+	flows []int64
 }
 
 // newTurn returns a turn that stops with process, and a function that frees it.
@@ -74,8 +82,38 @@ func (t *Turn) Stop() <-chan struct{} { return t.ctx.Done() }
 // Stopping reports whether Context has ended.
 func (t *Turn) Stopping() bool { return t.ctx.Err() != nil }
 
+// IsCrowdedOut reports whether the turn was stopped to give another lane one.
+func (t *Turn) IsCrowdedOut() bool { return t.crowdedOut.Load() }
+
 // Calls ends when the process can wait no longer for a broker or a webhook.
 func (t *Turn) Calls() context.Context { return t.calls }
+
+func (t *Turn) offer(flow int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !slices.Contains(t.flows, flow) {
+		t.flows = append(t.flows, flow)
+	}
+	signal(t.due)
+}
+
+// TakeFlows returns the flows that have been found due since the last call.
+func (t *Turn) TakeFlows() []int64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	flows := t.flows
+	t.flows = nil
+	return flows
+}
+
+// Pause waits for d, or less if work is found due or the turn is over.
+func (t *Turn) Pause(d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-t.due:
+	case <-t.Stop():
+	}
+}
 
 // AwaitWork waits until work may be due. It reports false if the turn is over.
 func (t *Turn) AwaitWork() bool {

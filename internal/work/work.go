@@ -27,7 +27,7 @@ type Store interface {
 // Worker carries out one kind of work.
 type Worker interface {
 	// Accepts reports whether this replica is set up for a lane.
-	Accepts(triage.Lane) bool
+	Accepts(triage.LaneStatus) bool
 	// Work returns when the turn is over. After an error the lane rests, and is taken again.
 	Work(*Turn) error
 }
@@ -114,7 +114,7 @@ func (l *Loop) assign(ctx context.Context, lanes []triage.LaneStatus) time.Durat
 	turns := map[triage.LaneKind]int{}
 	for lane, turn := range l.turns {
 		turns[lane.Kind]++
-		if turn.waiting.Load() {
+		if turn.waiting.Load() && lane.Kind == triage.QueueLane {
 			next = quickPoll
 		}
 	}
@@ -123,16 +123,17 @@ func (l *Loop) assign(ctx context.Context, lanes []triage.LaneStatus) time.Durat
 		switch wait := max(status.DueIn-lead, status.RestFor); {
 		case turn != nil && status.DueIn > 0:
 			next = min(next, status.DueIn)
+		case worker == nil || !worker.Accepts(status):
 		case turn != nil:
-			signal(turn.due)
-		case status.Taken || worker == nil || !worker.Accepts(status.Lane):
+			turn.offer(status.Flow)
+		case status.Taken:
 		case wait > 0:
 			next = min(next, wait)
 		case turns[status.Kind] >= maxTurns:
 			l.endOldestTurn(status.Kind)
 		default:
 			turns[status.Kind]++
-			l.start(ctx, worker, status.Lane)
+			l.start(ctx, worker, status.Lane).offer(status.Flow)
 		}
 	}
 	return next
@@ -141,13 +142,14 @@ func (l *Loop) assign(ctx context.Context, lanes []triage.LaneStatus) time.Durat
 func (l *Loop) endOldestTurn(kind triage.LaneKind) {
 	for lane, turn := range l.turns {
 		if lane.Kind == kind && !turn.Stopping() && (turn.waiting.Load() || time.Since(turn.started) > crowdedTurn) {
+			turn.crowdedOut.Store(true)
 			turn.stop()
 			return
 		}
 	}
 }
 
-func (l *Loop) start(ctx context.Context, worker Worker, lane triage.Lane) {
+func (l *Loop) start(ctx context.Context, worker Worker, lane triage.Lane) *Turn {
 	turn, done := newTurn(ctx, l, lane)
 	l.turns[lane] = turn
 	l.running.Go(func() {
@@ -158,6 +160,7 @@ func (l *Loop) start(ctx context.Context, worker Worker, lane triage.Lane) {
 		delete(l.turns, lane)
 		l.Poke()
 	})
+	return turn
 }
 
 func (l *Loop) work(worker Worker, turn *Turn) {
@@ -177,11 +180,10 @@ func (l *Loop) work(worker Worker, turn *Turn) {
 	if errors.Is(err, triage.ErrLeaseLost) || err != nil && turn.Stopping() {
 		err = nil
 	}
-	var rest time.Duration
 	if err != nil {
 		turn.SetProblem(err.Error())
-		rest = errorRest
+		turn.Rest = max(turn.Rest, errorRest)
 	}
 	// Otherwise the lease ends with the replica's.
-	_ = turn.Persist(func(ctx context.Context) error { return l.store.Release(ctx, turn.Lease, rest) })
+	_ = turn.Persist(func(ctx context.Context) error { return l.store.Release(ctx, turn.Lease, turn.Rest) })
 }

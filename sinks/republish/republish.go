@@ -1,10 +1,10 @@
 // Package republish sends scheduled letters back to RabbitMQ.
 //
-// Each target queue is a lane with one sender, which keeps to the rate and sends
-// only while the queue has a consumer and room. It publishes a window of messages
-// through a fanout exchange bound to that queue alone. While the broker works on
-// that window, it records the one before and reads the next. So a crash repeats
-// at most two windows.
+// Each target queue is a lane with one sender, which sends only while the queue has
+// a consumer and room. The lane's flows take turns, each at its own rate. The
+// sender publishes a window of messages through a fanout exchange bound to that
+// queue alone. While the broker works on that window, it records the one before
+// and reads the next. So a crash repeats at most two windows.
 package republish
 
 import (
@@ -72,23 +72,26 @@ func (w *Worker) endpoint(lane triage.Lane) (broker.Endpoint, bool) {
 	return endpoint, found && endpoint.Vhost() == lane.Vhost
 }
 
-// Accepts implements work.Worker.
-func (w *Worker) Accepts(lane triage.Lane) bool {
-	_, found := w.endpoint(lane)
-	return found
+// Accepts implements work.Worker. Any replica may give up sends that are too old, so
+// that those of a source which is gone do not stay scheduled for ever.
+func (w *Worker) Accepts(status triage.LaneStatus) bool {
+	_, found := w.endpoint(status.Lane)
+	return found || status.Expired
 }
 
 // Work implements work.Worker.
 func (w *Worker) Work(turn *work.Turn) error {
-	endpoint, found := w.endpoint(turn.Lane)
-	if !found {
-		return nil
-	}
 	w.mu.Lock()
 	if w.memory[turn.Source] == nil {
 		w.memory[turn.Source] = semaphore.NewWeighted(memoryBudget)
 	}
-	s := &sender{Turn: turn, worker: w, memory: w.memory[turn.Source], target: newTarget(turn, endpoint), want: firstWindow}
+	s := &sender{Turn: turn, worker: w, memory: w.memory[turn.Source], flows: map[int64]*flow{}}
 	w.mu.Unlock()
+	endpoint, found := w.endpoint(turn.Lane)
+	if !found {
+		s.SetProblem("no running replica has its source and vhost")
+		return s.giveUp(nil)
+	}
+	s.target = newTarget(turn, endpoint)
 	return s.run()
 }

@@ -2,7 +2,6 @@ package republish
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -16,16 +15,17 @@ import (
 )
 
 const (
-	firstWindow = 16
-
-	// freshFor is how long what was read may be acted on. It is well inside a lease.
+	// freshFor is how long a flow goes by what was read of it.
 	freshFor = time.Second
+	// sendWithin is how soon after its lease was checked that a window must go. It is well inside a lease.
+	sendWithin = 5 * time.Second
 	// A target without room is looked at again after a wait that doubles between these.
 	minRoomWait = time.Millisecond
 	maxRoomWait = 250 * time.Millisecond
 	// A shorter wait is part of sending, and is not reported.
 	reportWaitAfter = time.Second
-	nackRest        = time.Second
+	// crowdedRest is for a lane that gives way to others while its queue takes nothing.
+	crowdedRest = 15 * time.Second
 )
 
 // sender works one turn at a lane.
@@ -34,14 +34,12 @@ type sender struct {
 	worker *Worker
 	target *target
 	memory *semaphore.Weighted
-	pacer  pace.Pacer
+	flows  map[int64]*flow
 
 	next    *window         // read ahead, or nil
 	results []triage.Result // not recorded yet
-	news    bool            // the problem has changed since the last record
-	want    int             // how many sends to read
-
-	heldSince time.Time // when the target was first seen without room, or zero
+	news    bool            // the lane's problem has changed since the last record
+	logged  string          // the last problem of a flow that was logged
 }
 
 // errReconnect ends a turn whose connection is gone through no lasting fault.
@@ -57,8 +55,13 @@ func (s *sender) run() error {
 		more, err = s.step()
 	}
 	s.next.release()
+	if f := s.nextFlow(); f != nil && !f.heldSince.IsZero() && s.IsCrowdedOut() {
+		s.Rest = crowdedRest
+	}
 	if refusal, ok := errors.AsType[*broker.TargetError](err); ok {
-		err = s.failAll(refusal)
+		s.Log.Error("cannot re-publish; the letters stay open", "problem", refusal)
+		s.SetProblem("")
+		return s.giveUp(refusal)
 	}
 	if errors.Is(err, errReconnect) {
 		err = nil
@@ -68,19 +71,19 @@ func (s *sender) run() error {
 
 // step sends one window, or waits until it might. It reports false when the turn is over.
 func (s *sender) step() (more bool, err error) {
-	if owed := s.pacer.Owed(); owed > 0 {
-		if owed > pace.Tick {
-			err = s.record()
-		}
-		pace.Sleep(min(owed, freshFor), s.Stop())
-		if err != nil || owed > freshFor || s.Stopping() {
-			return true, err
-		}
+	w, f := s.next, s.nextFlow()
+	if s.next = nil; w != nil {
+		f = w.flow
 	}
-	w := s.next
-	if s.next = nil; w == nil || w.isStale() {
-		w.release()
-		if w, err = s.readFirst(); err != nil {
+	if f == nil || time.Until(f.notBefore) > 0 && w == nil {
+		if err := s.record(); err != nil || f == nil {
+			return err == nil && s.AwaitWork(), err
+		}
+		s.Pause(time.Until(f.notBefore))
+		return true, nil
+	}
+	if w == nil {
+		if w, err = s.readNext(f); err != nil {
 			return false, err
 		}
 	}
@@ -88,12 +91,12 @@ func (s *sender) step() (more bool, err error) {
 	if err := s.target.connect(s.worker.replica); err != nil {
 		return false, err
 	}
-	if len(w.sends) == 0 {
-		s.setProblem("")
-		if err := s.record(); err != nil {
-			return false, err
-		}
-		return s.AwaitWork(), nil
+	s.news = s.SetProblem("") || s.news
+	if f.wait(0); !f.due {
+		s.setProblem(f, "")
+	}
+	if len(w.sends) == 0 || !s.keepRate(f) {
+		return true, nil
 	}
 
 	s.cut(w)
@@ -104,14 +107,26 @@ func (s *sender) step() (more bool, err error) {
 		if w.messages != nil {
 			return true, s.publish(w)
 		}
-		// The target may fill while a slow read lasts.
+		// The queue may fill while a slow read lasts.
 		if err := s.load(w, true); err != nil {
 			return false, err
 		}
 	}
 }
 
-// admit cuts the window to what the target has room for. If that is nothing, it waits a little.
+// keepRate waits until the flow may send, or reports false if that is too long to keep others waiting.
+func (s *sender) keepRate(f *flow) bool {
+	wait := time.Until(f.allowedAt())
+	if wait <= pace.Tick {
+		return pace.Sleep(wait, s.Stop())
+	}
+	if f.wait(wait); wait > time.Minute {
+		s.setProblem(f, "its rate allows one letter in "+triage.FormatDuration(pace.Cost(1, f.Rate).Round(time.Second)))
+	}
+	return false
+}
+
+// admit cuts the window to what the queue has room for, and reports whether that is anything.
 func (s *sender) admit(w *window) (bool, error) {
 	var depth broker.Depth
 	if err := s.await(s.target.start(func() (err error) {
@@ -120,53 +135,53 @@ func (s *sender) admit(w *window) (bool, error) {
 	})); err != nil {
 		return false, err
 	}
-	n := 0
-	for n < len(w.sends) && depth.Consumers > 0 && depth.Ready+n < w.sends[n].Room(w.hasOverflowed) {
-		n++
+	f := w.flow
+	free := s.target.room.Free(depth.Ready, f.Pace, f.HasOverflowed)
+	if depth.Consumers == 0 {
+		free = 0
 	}
-	if n < len(w.sends) {
-		s.want, w.full = n+n/8+1, w.full && n > len(w.sends)/2
+	if n := len(w.sends); free < n {
+		w.sends, f.want, w.full = w.sends[:free], 2*free+1, w.full && free > n/2
 	}
-	if n > 0 {
-		w.sends, s.heldSince = w.sends[:n], time.Time{}
-		return !w.isStale() && !s.Stopping(), nil
+	if free > 0 {
+		f.heldSince = time.Time{}
+		return time.Since(w.checkedAt) < sendWithin && !s.Stopping(), nil
 	}
 
-	w.release()
-	if s.heldSince.IsZero() {
-		s.heldSince = time.Now()
+	if f.heldSince.IsZero() {
+		f.heldSince = time.Now()
 	}
-	held := time.Since(s.heldSince)
+	held := time.Since(f.heldSince)
 	if depth.Consumers == 0 {
-		s.setProblem("the queue has no consumer")
+		s.setProblem(f, "the queue has no consumer")
 	} else if held > reportWaitAfter {
-		s.setProblem(noRoom(w.sends[0].Pace, w.hasOverflowed))
+		s.setProblem(f, noRoom(f))
 	}
-	err := s.record()
-	pace.Sleep(min(max(held/2, minRoomWait), maxRoomWait), s.Stop())
-	return false, err
+	f.wait(min(max(held/2, minRoomWait), maxRoomWait))
+	return false, nil
 }
 
-func noRoom(p triage.Pace, hasOverflowed bool) string {
-	if p.MaxDepth == 0 && hasOverflowed {
-		return "the queue is not empty, and it has a length limit that Coroner does not know; set the route's max_depth below that limit"
+func noRoom(f *flow) string {
+	switch {
+	case f.MaxDepth > 0:
+		return fmt.Sprintf("the queue has max_depth (%d) messages ready", f.MaxDepth)
+	case f.HasOverflowed:
+		return "the queue is not empty, and it has a length limit that Coroner does not know; set max_depth below that limit"
 	}
-	return fmt.Sprintf("the queue has max_depth (%d) messages ready", p.Room(hasOverflowed))
+	return "the queue's consumers are behind; set max_depth to let more messages wait in it"
 }
 
 // publish sends a loaded window, and leaves its results to be recorded.
 func (s *sender) publish(w *window) error {
-	s.setProblem("")
+	f := w.flow
+	s.setProblem(f, "")
+	f.cursor = w.sends[len(w.sends)-1]
 	sends, messages, unfit := s.target.prepare(w)
 	s.results = append(s.results, unfit...)
 	if len(sends) == 0 {
 		return nil
 	}
-	var cost time.Duration
-	for _, send := range sends {
-		cost += pace.Cost(1, send.Rate)
-	}
-	s.pacer.Book(cost)
+	f.noteSent(len(sends))
 
 	var results []triage.Result
 	done := s.target.start(func() (err error) {
@@ -174,16 +189,17 @@ func (s *sender) publish(w *window) error {
 		return err
 	})
 	storeErr := s.record()
-	if storeErr == nil && w.full {
-		storeErr = s.readAhead(w)
+	if storeErr == nil && w.full && s.nextFlow() == f {
+		storeErr = s.readAhead(f)
 	}
 	err := s.await(done)
 	s.results = append(s.results, results...)
+	f.wait(time.Until(f.allowedAt()))
 	if s.target.nacked {
 		s.next.release()
-		s.next, s.want = nil, 1
-		s.setProblem(nackedProblem)
-		s.pacer.Book(nackRest)
+		s.next, f.want = nil, 1
+		s.setProblem(f, nackedProblem)
+		f.wait(freshFor)
 	}
 	return cmp.Or(storeErr, err)
 }
@@ -201,62 +217,11 @@ func (s *sender) await(done <-chan error) error {
 		case <-time.After(reportWaitAfter):
 		}
 		if reason := s.target.publisher.Blocked(); reason != "" {
-			s.setProblem("the broker is blocking publishers: " + reason)
+			s.news = s.SetProblem("the broker is blocking publishers: "+reason) || s.news
 			silence = 0
 		} else if silence += reportWaitAfter; silence > callTimeout {
 			s.target.close()
 		}
 		_ = s.record() // the next one reports a lost lease
 	}
-}
-
-func (s *sender) setProblem(problem string) { s.news = s.SetProblem(problem) || s.news }
-
-// record commits the results in hand, however long the database takes to come back.
-func (s *sender) record() error {
-	if len(s.results) == 0 && !s.news {
-		return nil
-	}
-	err := s.Persist(func(ctx context.Context) error {
-		return s.worker.store.RecordSends(ctx, s.Lease, s.results, s.pacer.Owed())
-	})
-	if err != nil {
-		return err
-	}
-	counts := map[triage.Outcome]float64{}
-	for _, result := range s.results {
-		counts[result.Outcome]++
-	}
-	delete(counts, "")
-	for outcome, n := range counts {
-		s.worker.outcomes.WithLabelValues(s.Source, string(outcome)).Add(n)
-	}
-	s.results, s.news = s.results[:0], false
-	return nil
-}
-
-// failAll leaves open the letters that are due, for as long as the refusal is fresh.
-func (s *sender) failAll(refusal *broker.TargetError) error {
-	s.Log.Error("cannot re-publish; the letters stay open", "problem", refusal)
-	s.setProblem("")
-	s.want = maxWindow
-	for started := time.Now(); time.Since(started) < freshFor; {
-		w, err := s.readFirst()
-		if err != nil {
-			return err
-		}
-		for _, send := range w.sends {
-			s.results = append(s.results, failed(send, refusal))
-		}
-		if !w.full {
-			s.pacer.Book(freshFor) // so that a trickle of letters does not make a connection each
-			s.news = true
-			break
-		}
-	}
-	return nil
-}
-
-func failed(send triage.Send, cause error) triage.Result {
-	return triage.Result{SendID: send.SendID, Outcome: triage.Failed, Error: "not re-published: " + cause.Error()}
 }

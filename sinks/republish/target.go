@@ -20,8 +20,9 @@ type target struct {
 	publisher *broker.Publisher // nil until it is connected
 
 	doubt   *broker.TargetError // what a return would mean; nil until the exchange is bound
-	largest int                 // the largest body that the broker has accepted
-	nacked  bool                // in the last window
+	room    triage.Room
+	largest int  // the largest body that the broker has accepted
+	nacked  bool // in the last window
 }
 
 func newTarget(turn *work.Turn, endpoint broker.Endpoint) *target {
@@ -88,6 +89,7 @@ func (t *target) publish(sends []triage.Send, messages []triage.Outgoing) (resul
 		}
 	}
 	doubt := t.doubt
+	t.room.Used(len(messages))
 	fates, err := t.publisher.Publish(t.exchange, messages)
 	badMessage := errors.Is(err, broker.ErrBadMessage)
 	t.nacked, results = false, make([]triage.Result, 0, len(sends))

@@ -1,7 +1,9 @@
 package republish
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -12,23 +14,17 @@ import (
 	"coroner/triage"
 )
 
-// window is sends that are published together.
+// window is sends of one flow that are published together.
 type window struct {
-	sends         []triage.Send
-	messages      map[int64]archive.Message // nil until it is loaded
-	hasOverflowed bool
-	full          bool // more sends follow that could go at once
-
-	// Sends become due out of order, so a run of windows that each start after
-	// the last must go back to the first now and then.
-	runStarted time.Time
-	readAt     time.Time
+	flow      *flow
+	sends     []triage.Send
+	messages  map[int64]archive.Message // nil until it is loaded
+	full      bool                      // more sends follow that could go at once
+	checkedAt time.Time                 // when the lease was last known to be good
 
 	memory   *semaphore.Weighted
 	reserved int64
 }
-
-func (w *window) isStale() bool { return time.Since(w.readAt) > freshFor }
 
 // release gives back the window's memory. It may be called again, and on nil.
 func (w *window) release() {
@@ -38,63 +34,72 @@ func (w *window) release() {
 	}
 }
 
-// readFirst records what is in hand, and returns the first sends that are due.
-func (s *sender) readFirst() (*window, error) {
-	for limit := s.want; ; limit = maxWindow {
-		if err := s.record(); err != nil {
-			return nil, err
+// errNotOurs ends a turn, so that another replica can have the lane.
+var errNotOurs = errors.New("it waits for a replica whose config file has its route")
+
+// readNext returns a flow's next sends. If it has none, it is no longer due.
+func (s *sender) readNext(f *flow) (*window, error) {
+	for limit := f.want; ; limit = maxWindow {
+		rewind := time.Since(f.rewoundAt) > freshFor
+		if rewind {
+			// Otherwise what has been published would be read again.
+			if err := s.record(); err != nil {
+				return nil, err
+			}
+			f.cursor, f.rewoundAt = triage.Send{}, time.Now()
 		}
-		w, err := s.read(triage.Send{}, limit)
-		if err != nil || len(s.results) == 0 || len(w.sends) > 0 || s.Stopping() {
+		before := len(s.results)
+		w, err := s.read(f, limit)
+		if err != nil || len(w.sends) > 0 || s.Stopping() {
 			return w, err
+		}
+		if f.rewoundAt = (time.Time{}); rewind && len(s.results) == before {
+			f.due = false
+			return w, nil
 		}
 	}
 }
 
 // readAhead loads the window after one that is being published, if there is memory for it.
-func (s *sender) readAhead(previous *window) error {
-	if time.Since(previous.runStarted) > freshFor {
+func (s *sender) readAhead(f *flow) error {
+	if time.Since(f.rewoundAt) > freshFor {
 		return nil
 	}
-	w, err := s.read(previous.sends[len(previous.sends)-1], s.want)
+	w, err := s.read(f, f.want)
 	if err != nil || len(w.sends) == 0 {
 		return err
 	}
-	w.runStarted, s.next = previous.runStarted, w
+	s.next = w
 	s.cutToSize(w)
 	return s.load(w, false)
 }
 
 // read returns due sends, and adds to the results those that are no longer to be sent.
-func (s *sender) read(after triage.Send, limit int) (*window, error) {
-	now := time.Now()
-	var due archive.Due
+func (s *sender) read(f *flow, limit int) (*window, error) {
+	var stored triage.Flow
+	var due []triage.Send
 	if err := s.Query(func(ctx context.Context) (err error) {
-		due, err = s.worker.store.DueSends(ctx, s.Lease, after, limit)
+		stored, due, err = s.worker.store.DueSends(ctx, s.Lease, f.ID, f.cursor, min(limit, maxWindow))
 		return err
 	}); err != nil {
 		return nil, err
 	}
-	w := &window{hasOverflowed: due.HasOverflowed, full: len(due.Sends) == limit, runStarted: now, readAt: now, memory: s.memory}
+	w := &window{flow: f, full: len(due) >= min(limit, maxWindow), checkedAt: time.Now(), memory: s.memory}
 	if w.full {
-		s.want = min(4*limit, maxWindow)
+		f.want = min(4*limit, maxWindow)
 	}
-	rules := s.worker.settings.Load().rules
-	var route *triage.Route
-	w.sends = due.Sends[:0]
-	for _, send := range due.Sends {
-		if route == nil || route.Name != send.Route {
-			route = rules.Route(send.Route)
-		}
-		if route != nil && route.Republish != nil {
-			send.Pace, send.Withdrawn = route.Republish.Pace, false
-		}
-		if result, dismissed := send.Dismissal(s.Problem); dismissed {
-			s.results = append(s.results, result)
-		} else {
-			w.sends = append(w.sends, send)
-		}
+	if !f.update(stored, s.worker.settings.Load().rules) && s.target != nil {
+		return nil, errNotOurs
 	}
+	blamed := f.Flow
+	blamed.Problem, blamed.Withdrawn = cmp.Or(s.Problem, f.Problem), f.Withdrawn && s.target != nil
+	w.sends = slices.DeleteFunc(due, func(send triage.Send) bool {
+		result, dismissed := send.Dismissal(&blamed)
+		if dismissed {
+			s.results, f.rewoundAt = append(s.results, result), time.Time{} // which records it before the next read
+		}
+		return dismissed
+	})
 	return w, nil
 }
 
@@ -114,7 +119,7 @@ func (s *sender) cutToSize(w *window) {
 		size += send.BodySize + send.HeaderSize
 		return size > windowBytes
 	}) {
-		s.want, w.full = 2*len(w.sends), true
+		w.flow.want, w.full = 2*len(w.sends), true
 	}
 }
 
@@ -125,12 +130,8 @@ func (s *sender) cutToSize(w *window) {
 // been before, or that is larger than any which the broker has accepted.
 func (s *sender) cut(w *window) {
 	s.cutToSize(w)
-	var cost time.Duration
-	if w.cutAt(func(send triage.Send) bool {
-		cost += pace.Cost(1, send.Rate)
-		return cost > pace.Tick
-	}) {
-		s.want, w.full = 2*len(w.sends), false
+	if n := int(max(min(w.flow.Rate*pace.Tick.Seconds(), maxWindow), 1)); w.flow.Rate > 0 && n < maxWindow {
+		w.sends, w.flow.want, w.full = w.sends[:min(n, len(w.sends))], n, false
 	}
 	if w.cutAt(func(send triage.Send) bool { return send.Tries > 0 || send.BodySize > s.target.largest }) {
 		w.full = false
@@ -156,6 +157,6 @@ func (s *sender) load(w *window, wait bool) error {
 		w.messages, err = s.worker.store.Messages(ctx, s.Lease, ids)
 		return err
 	})
-	w.readAt = time.Now() // the lease was checked again
+	w.checkedAt = time.Now()
 	return err
 }

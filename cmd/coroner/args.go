@@ -1,0 +1,49 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"os/user"
+	"strconv"
+
+	"github.com/spf13/cobra"
+)
+
+// oneName accepts one argument.
+func oneName(what, example string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return fmt.Errorf("name one %s, as in: %s %s", what, cmd.CommandPath(), example)
+		}
+		return nil
+	}
+}
+
+// oneID accepts one argument that idOf can read.
+func oneID(cmd *cobra.Command, args []string) error {
+	if len(args) != 1 || idOf(args) <= 0 {
+		return fmt.Errorf("give one id, as in: %s 12", cmd.CommandPath())
+	}
+	return nil
+}
+
+func idOf(args []string) int64 {
+	id, err := strconv.ParseInt(args[0], 10, 64)
+	if err != nil {
+		return 0
+	}
+	return id
+}
+
+func addJSON(cmd *cobra.Command) *bool { return cmd.Flags().Bool("json", false, "print JSON") }
+
+// operator names the person at the terminal, as well as that can be known.
+func operator() string {
+	name := cmp.Or(os.Getenv("SUDO_USER"), os.Getenv("USER"))
+	if current, err := user.Current(); name == "" && err == nil {
+		name = current.Username
+	}
+	host, _ := os.Hostname() // it is only a label
+	return cmp.Or(name, "unknown") + "@" + host
+}

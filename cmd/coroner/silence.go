@@ -1,0 +1,92 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"coroner/archive"
+	"coroner/internal/config"
+	"coroner/triage"
+	"coroner/triage/alert"
+)
+
+func newSilence(env config.Env) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "silence SELECTOR",
+		Short: "Hold back alerts for a while",
+		Long: `Hold back the alerts about some groups for a while. Letters are still stored and routed.
+When the silence ends, webhooks hear how things stand then.`,
+		Example: `  coroner silence --origin 'billing.*' --for 2h --note 'fix is being deployed'`,
+		Args:    cobra.NoArgs,
+	}
+	selector, lasts := addSelector(cmd, triage.GroupKeys), time.Hour
+	cmd.Flags().Var(durationFlag{&lasts}, "for", "how long it lasts")
+	all := cmd.Flags().Bool("all", false, "silence everything")
+	note := cmd.Flags().String("note", "", "why, for the next person on call")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if len(selector.Terms) == 0 && !*all {
+			return errors.New("say what to silence, as in: coroner silence --origin orders --for 2h; or give --all")
+		}
+		if lasts <= 0 {
+			return errors.New("--for is no time at all; write it as --for 2h")
+		}
+		return withSchema(cmd, env, func(ctx context.Context, store *archive.Store) error {
+			silence := &alert.Silence{Selector: *selector, Note: *note, CreatedBy: operator()}
+			if err := store.AddSilence(ctx, silence, lasts); err != nil {
+				return err
+			}
+			return say(cmd, "Silence %d lasts until %s. Lift it with: coroner silence lift %[1]d", silence.ID, showTime(silence.ExpiresAt))
+		})
+	}
+	cmd.AddCommand(newSilenceList(env), newSilenceLift(env))
+	return cmd
+}
+
+func newSilenceList(env config.Env) *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "List the silences in force", Args: cobra.NoArgs}
+	ended, asJSON := cmd.Flags().Bool("ended", false, "also those that have ended"), addJSON(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return withSchema(cmd, env, func(ctx context.Context, store *archive.Store) error {
+			silences, err := store.Silences(ctx, *ended)
+			switch {
+			case err != nil:
+				return err
+			case *asJSON:
+				return printJSON(cmd.OutOrStdout(), silences)
+			case len(silences) == 0:
+				return say(cmd, "No silence is in force.")
+			}
+			t := newTable(cmd.OutOrStdout())
+			t.row("ID", "UNTIL", "BY", "SELECTOR", "NOTE")
+			for _, s := range silences {
+				t.row(strconv.FormatInt(s.ID, 10), showTime(s.ExpiresAt), s.CreatedBy, cmp.Or(s.Selector.String(), "--all"), s.Note)
+			}
+			return t.Flush()
+		})
+	}
+	return cmd
+}
+
+func newSilenceLift(env config.Env) *cobra.Command {
+	return &cobra.Command{
+		Use: "lift ID", Short: "End a silence now", Args: oneID,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return withSchema(cmd, env, func(ctx context.Context, store *archive.Store) error {
+				lifted, err := store.LiftSilence(ctx, idOf(args))
+				if err == nil && !lifted {
+					err = fmt.Errorf("no silence %s is in force; see: coroner silence list", args[0])
+				}
+				if err != nil {
+					return err
+				}
+				return say(cmd, "Lifted silence %s.", args[0])
+			})
+		},
+	}
+}

@@ -1,0 +1,115 @@
+package triage
+
+import (
+	"encoding/json"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// SelectorKeys lists the words that select letters.
+var SelectorKeys = slices.Concat(MatchKeys, []string{"owner", "route", "group", "state", "id", "since", "until", "contains"})
+
+// GroupKeys lists those of them that describe whole groups.
+var GroupKeys = []string{"source", "dlq", "origin", "reason", "type", "error", "owner", "route", "group"}
+
+// Term is one key and one value, as an operator gave them.
+type Term struct {
+	Key   string `json:"key"`
+	Value string `json:"value"`
+}
+
+// Selector describes stored letters. As in a Match, every key that is given must hold, with one of its values.
+type Selector struct {
+	Match
+	Owner, Route Globs
+	Groups, IDs  []int64
+	States       []State
+	Since, Until time.Time // of received_at; zero if open-ended
+	Contains     []string  // in the body, a header or the error
+
+	Terms []Term // all that was added
+}
+
+// Add takes one term. Its errors complete a sentence about the value.
+func (s *Selector) Add(term Term, now time.Time) (err error) {
+	switch term.Key {
+	case "owner":
+		err = s.Owner.add(term.Value)
+	case "route":
+		err = s.Route.add(term.Value)
+	case "group":
+		s.Groups, err = appendIDs(s.Groups, term.Value)
+	case "id":
+		s.IDs, err = appendIDs(s.IDs, term.Value)
+	case "since":
+		s.Since, err = ParseMoment(term.Value, now)
+	case "until":
+		s.Until, err = ParseMoment(term.Value, now)
+	case "state":
+		err = eachWord(term.Value, s.addState)
+	case "reason":
+		err = eachWord(term.Value, s.addReason)
+	case "contains":
+		if s.Contains = append(s.Contains, term.Value); term.Value == "" || !isText(term.Value) {
+			err = errors.New("is not text; give some to look for")
+		}
+	default:
+		err = s.Match.Add(term.Key, term.Value)
+	}
+	s.Terms = append(s.Terms, term)
+	return err
+}
+
+// eachWord calls add for each part of a list with commas.
+func eachWord(list string, add func(string) error) error {
+	for word := range strings.SplitSeq(list, ",") {
+		if err := add(strings.TrimSpace(word)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func appendIDs(ids []int64, list string) ([]int64, error) {
+	err := eachWord(list, func(word string) error {
+		id, err := strconv.ParseInt(word, 10, 64)
+		if ids = append(ids, id); err != nil || id <= 0 {
+			return errors.New("is not an id; write it as 12, or several as 12,15")
+		}
+		return nil
+	})
+	return ids, err
+}
+
+func (s *Selector) addState(word string) error {
+	state := State(strings.ToLower(word))
+	if s.States = append(s.States, state); !slices.Contains(States, state) {
+		return errors.New("is not a state; use open, scheduled, republished or archived")
+	}
+	return nil
+}
+
+// String returns the terms as they were given.
+func (s *Selector) String() string {
+	parts := make([]string, len(s.Terms))
+	for i, term := range s.Terms {
+		parts[i] = "--" + strings.ReplaceAll(term.Key, "_", "-") + " " + ShellWord(term.Value)
+	}
+	return strings.Join(parts, " ")
+}
+
+// MarshalJSON returns the terms.
+func (s Selector) MarshalJSON() ([]byte, error) { return json.Marshal(append([]Term{}, s.Terms...)) }
+
+// MatchesStream reports whether the selector's GroupKeys describe the letters of a group that came from one DLQ by one route.
+// The key error is compared with the group's masked error.
+func (s *Selector) MatchesStream(g *Group, dlq, route string) bool {
+	errorType, errorMessage, _ := strings.Cut(g.Error, ": ")
+	return (len(s.Groups) == 0 || slices.Contains(s.Groups, g.ID)) && (len(s.Reasons) == 0 || slices.Contains(s.Reasons, g.Reason)) &&
+		s.Source.Matches(g.Source) && s.DLQ.Matches(dlq) && s.Origin.Matches(g.Origin) && s.Type.Matches(g.MessageType) &&
+		s.Owner.Matches(g.Owner) && s.Route.Matches(route) &&
+		(s.Error.Matches(g.Error) || s.Error.Matches(errorType) || s.Error.Matches(errorMessage))
+}
