@@ -77,6 +77,7 @@ func Examine(dlq DLQ, m Message) *Letter {
 	}
 	if report := framework.Read(m.forFramework(dlq.Queue, &header)); report.Framework != "" {
 		letter.believe(&report)
+		record.send = cmp.Or(record.send, ParseSendID(report.Sent))
 	}
 	if letter.Sent = record.send; letter.Sent == (SendID{}) { // otherwise Adopt may change the verdict
 		letter.Implied = implied(&record, &letter.Verdict)
@@ -108,7 +109,7 @@ func (l *Letter) believe(r *framework.Report) {
 	if l.Reason != Rejected { // otherwise x-death knows the consumer's queue
 		l.Origin, l.Exchange, l.HasExchange = "", "", false
 	}
-	l.Reason, l.Origin = Rejected, cmp.Or(cleanName(r.Origin), l.Origin)
+	l.Reason, l.Origin = Rejected, cmp.Or(cleanName(r.Origin), cleanName(replayedTo(r.Exchange)), l.Origin)
 	if r.HasExchange {
 		l.Exchange, l.HasExchange = cleanName(r.Exchange), true
 	}

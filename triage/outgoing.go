@@ -12,7 +12,7 @@ import (
 
 // The headers that Coroner adds.
 const (
-	SendHeader   = "x-coroner-send"
+	SendHeader   = framework.SendHeader
 	UserIDHeader = "x-coroner-user-id"
 )
 
@@ -30,6 +30,15 @@ func ReplayExchange(queue string) string {
 	hash := fingerprint(queue)
 	suffix := "." + hex.EncodeToString(hash[:])
 	return strings.ToValidUTF8(name[:longest-len(suffix)], "") + suffix
+}
+
+// replayedTo undoes ReplayExchange. It returns "" for any other exchange, and
+// for a name so long that it may have been shortened.
+func replayedTo(exchange string) string {
+	if queue, ok := strings.CutPrefix(exchange, replayPrefix); ok && len(exchange) <= 128-utf8.UTFMax {
+		return queue
+	}
+	return ""
 }
 
 // Outgoing is a message to publish, byte for byte.

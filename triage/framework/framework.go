@@ -39,14 +39,17 @@ type Report struct {
 	// Caveat says why sending the message back may not give its consumer a fresh
 	// start. It is fixed text, with nothing from the message.
 	Caveat string
+	// Sent is the SendHeader among the headers inside an envelope.
+	Sent string
 }
+
+// SendHeader marks a message that Coroner has sent back.
+const SendHeader = "x-coroner-send"
 
 // framework knows one framework's conventions.
 type framework interface {
 	// marks lists the headers of which any one makes read worth calling.
 	marks() []string
-	// hasShape reports, in a few comparisons, whether read is worth calling for a message with none of the marks.
-	hasShape(m *Message) bool
 	// read reports false if the message is not this framework's after all.
 	read(m *Message) (Report, bool)
 	// undo changes the header, and the body if that is an envelope, to what the consumer should get.
@@ -54,18 +57,30 @@ type framework interface {
 	undo(m *Message)
 }
 
-// frameworks is in order of precedence, and has at most 32 entries.
-var frameworks = []framework{spring{}}
+// shaped is a framework whose messages may have none of its marks.
+type shaped interface {
+	// hasShape reports, in a few comparisons, whether read is worth calling.
+	hasShape(queue, typeProperty string, body []byte) bool
+}
+
+// frameworks is in order of precedence, and has at most 32 entries. Those that
+// never move a message come last, as another may have moved one of theirs.
+var frameworks = []framework{
+	easyNetQ{}, sneakers{}, massTransit{}, nServiceBus{}, rebus{}, wolverine{},
+	cloudStream{}, spring{}, rascal{}, symfony{}, celery{}, dramatiq{},
+}
 
 // marked has, for each header, a bit for each framework that it is a mark of.
-var marked = func() map[string]uint32 {
-	bits := map[string]uint32{}
+// shapes has the same indexes as frameworks, with nil for one that is not shaped.
+var marked, shapes = func() (map[string]uint32, []shaped) {
+	bits, shapes := map[string]uint32{}, make([]shaped, len(frameworks))
 	for i, f := range frameworks {
 		for _, name := range f.marks() {
 			bits[name] |= 1 << i
 		}
+		shapes[i], _ = f.(shaped)
 	}
-	return bits
+	return bits, shapes
 }()
 
 func recognise(m *Message) (framework, Report) {
@@ -73,11 +88,20 @@ func recognise(m *Message) (framework, Report) {
 	for name := range m.Header.Headers.Fields() {
 		candidates |= marked[name]
 	}
+	for i, s := range shapes {
+		if s != nil && s.hasShape(m.Queue, m.Header.Type, m.Body) {
+			candidates |= 1 << i
+		}
+	}
+	if candidates == 0 {
+		return nil, Report{}
+	}
+	escaping := *m // so that the caller's stays on its stack
 	for i, f := range frameworks {
-		if candidates&(1<<i) == 0 && !f.hasShape(m) {
+		if candidates&(1<<i) == 0 {
 			continue
 		}
-		if report, ok := f.read(m); ok {
+		if report, ok := f.read(&escaping); ok && report.reconcile(m.lastDeath()) {
 			return f, report
 		}
 	}
@@ -94,18 +118,9 @@ func Read(m *Message) Report {
 func Undo(m *Message) Report {
 	f, report := recognise(m)
 	if f != nil {
-		f.undo(m)
+		escaping := *m
+		f.undo(&escaping)
+		*m = escaping
 	}
 	return report
-}
-
-// text returns a header that is a string or bytes, or "".
-func (m *Message) text(name string) string {
-	text, _ := m.Header.Headers.Get(name).Text()
-	return text
-}
-
-// strip removes the headers that spent reports.
-func (m *Message) strip(spent func(name string) bool) {
-	m.Header.Headers = wire.Table(m.Header.Headers.AppendWithout(nil, spent))
 }
