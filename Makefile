@@ -10,7 +10,7 @@ RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 export RAPID_SEED ?= 1
 GO_TEST := go test $(RACE) -count=1 -parallel 4 -timeout 12m
 
-.PHONY: build test test-brokers lint fuzz demo bench
+.PHONY: build test test-brokers test-frameworks lint fuzz demo bench
 
 build:
 	CGO_ENABLED=0 go build -trimpath $(if $(VERSION),-ldflags '-X main.version=$(VERSION)') -o bin/coroner ./cmd/coroner
@@ -24,9 +24,12 @@ test-brokers:
 		CORONER_TEST_RABBITMQ_VERSION=$$version $(GO_TEST) ./internal/broker ./internal/e2e || exit; \
 	done
 
+test-frameworks:
+	$(GO_TEST) -tags frameworks -run '^TestFramework' ./internal/e2e
+
 lint: $(LINT)
-	$(LINT) run ./...
-	go vet ./...
+	$(LINT) run --build-tags frameworks ./...
+	go vet -tags frameworks ./...
 
 $(LINT):
 	GOBIN='$(CURDIR)/bin' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)

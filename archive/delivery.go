@@ -59,7 +59,7 @@ func (s *Store) DueDeliveries(ctx context.Context, lease triage.Lease, after *De
 		).Query(forEachRow(func() {
 			delivery := d
 			if withContent {
-				delivery.Content = new(*d.Content)
+				delivery.Content = d.complete()
 			}
 			deliveries = append(deliveries, &delivery)
 		}, targets...))

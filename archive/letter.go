@@ -48,6 +48,8 @@ type Content struct {
 	Properties   json.RawMessage `json:"properties,omitzero"`
 	Headers      json.RawMessage `json:"headers,omitzero"`
 	Body         []byte          `json:"body_base64"`
+
+	exchange, routingKey, frame []byte
 }
 
 // letterColumns reads a Letter from the tables that letterJoins adds to the letters as l.
@@ -70,13 +72,23 @@ func (l *Letter) targets() []any {
 
 // contentColumns reads a Content from what contentJoin adds to the letters as l.
 const (
-	contentColumns = `coalesce(c.content_type, ''), coalesce(c.framework, ''), coalesce(c.error_type, ''), coalesce(c.error_message, ''),
-		c.properties::text, c.headers::text, c.body`
-	contentJoin = ` CROSS JOIN LATERAL (
-		SELECT content_type, framework, error_type, error_message, properties, headers, body
-		FROM coroner.dead_letters WHERE id = l.id LIMIT 1) c `
+	contentColumns = `coalesce(p.content_type, ''), coalesce(p.framework, ''), coalesce(p.error_type, ''), coalesce(p.error_message, ''),
+		p.dlq_exchange, p.dlq_routing_key, p.header_frame, p.body`
+	contentJoin = ` CROSS JOIN LATERAL (SELECT * FROM coroner.payload WHERE letter_id = l.id LIMIT 1) p `
 )
 
 func (c *Content) targets() []any {
-	return []any{&c.ContentType, &c.Framework, &c.ErrorType, &c.ErrorMessage, (*[]byte)(&c.Properties), (*[]byte)(&c.Headers), &c.Body}
+	return []any{&c.ContentType, &c.Framework, &c.ErrorType, &c.ErrorMessage, &c.exchange, &c.routingKey, &c.frame, &c.Body}
+}
+
+// complete returns a copy of what was scanned, with its JSON. That costs less here than in the database.
+func (c *Content) complete() *Content {
+	whole := *c
+	whole.Headers, whole.Properties = triage.HeaderJSON(string(c.frame))
+	return &whole
+}
+
+// Message returns the message as it was delivered.
+func (c *Content) Message() triage.Message {
+	return triage.Message{Exchange: string(c.exchange), RoutingKey: string(c.routingKey), Header: string(c.frame), Body: c.Body}
 }

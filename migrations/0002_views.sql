@@ -77,9 +77,9 @@ COMMENT ON COLUMN coroner.dead_letters.last_queue IS 'The queue in the latest en
 COMMENT ON COLUMN coroner.dead_letters.deaths IS 'The entries of x-death, latest first. Always an array of objects.';
 COMMENT ON COLUMN coroner.dead_letters.message_id IS 'The message_id property.';
 COMMENT ON COLUMN coroner.dead_letters.correlation_id IS 'The correlation_id property.';
-COMMENT ON COLUMN coroner.dead_letters.message_type IS 'The type property.';
+COMMENT ON COLUMN coroner.dead_letters.message_type IS 'The message type that its framework recorded, or else the type property.';
 COMMENT ON COLUMN coroner.dead_letters.content_type IS 'The content_type property.';
-COMMENT ON COLUMN coroner.dead_letters.framework IS 'The framework that moved it to the DLQ; NULL if none was recognised.';
+COMMENT ON COLUMN coroner.dead_letters.framework IS 'The framework that it came from; NULL if none was recognised.';
 COMMENT ON COLUMN coroner.dead_letters.error_type IS 'The type of exception that the framework recorded.';
 COMMENT ON COLUMN coroner.dead_letters.error_message IS 'The exception message that the framework recorded.';
 COMMENT ON COLUMN coroner.dead_letters.group_id IS 'Its row in coroner.groups.';

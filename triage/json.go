@@ -16,6 +16,12 @@ const (
 	omittedJSON  = `"(omitted: see header_frame)"`
 )
 
+// HeaderJSON returns all the headers of a content-header frame, and the properties that have no column, as JSON objects.
+func HeaderJSON(frame string) (headers, properties []byte) {
+	header, _ := wire.ParseHeader(frame)
+	return appendTableJSON(make([]byte, 0, 2*len(header.Headers)+2), header.Headers, 1, ImpliedNone), appendPropertiesJSON(nil, &header)
+}
+
 // appendTableJSON appends a JSON object that jsonb accepts, whatever the table holds.
 func appendTableJSON(dst []byte, table wire.Table, depth int, omit Implied) []byte {
 	dst = append(dst, '{')

@@ -50,14 +50,18 @@ func routeMeasurements(rounds int) []measurement {
 // againstNoConfig measures what a config file costs the drain.
 func (b backlog) againstNoConfig(name string, rounds int, config string) measurement {
 	return measurement{name, func(ctx context.Context, servers harness.Servers) (string, error) {
-		with := func(name, config string) contender {
-			return contender{name, func() (float64, error) {
-				rate, _, err := b.drainRate(ctx, servers, config)
-				return rate, err
-			}}
-		}
-		return compare(rounds, with("without", ""), with("with", config))
+		return b.compareConfigs(ctx, servers, rounds, "", config)
 	}}
+}
+
+func (b backlog) compareConfigs(ctx context.Context, servers harness.Servers, rounds int, without, with string) (string, error) {
+	using := func(name, config string) contender {
+		return contender{name, func() (float64, error) {
+			rate, _, err := b.drainRate(ctx, servers, config)
+			return rate, err
+		}}
+	}
+	return compare(rounds, using("without", without), using("with", with))
 }
 
 func (b backlog) trial(ctx context.Context, servers harness.Servers) (result string, err error) {

@@ -55,8 +55,8 @@ func (r receiver) yaml(settings string) string {
 const quickly = "group_wait: 0s, group_interval: 1s"
 
 // notify configures r as the only webhook.
-func (r receiver) notify(settings string) {
-	r.s.configure("notify: oncall\nwebhooks: {oncall: " + r.yaml(settings) + "}")
+func (r receiver) notify() {
+	r.s.configure("notify: oncall\nwebhooks: {oncall: " + r.yaml(quickly) + "}")
 }
 
 // await returns the first post that shows this text.
@@ -156,7 +156,7 @@ func TestOldBacklogSpikeAndShiftGoByTheTimeOfDeath(t *testing.T) {
 	die("old", triage.Maxlen, 5, func(int) time.Duration { return 48 * time.Hour })
 	die("busy", triage.Expired, 40, lastHour)
 	r := s.receiver("mattermost")
-	r.notify(quickly)
+	r.notify()
 	s.serve()
 	assert.Contains(t, r.await("5 maxlen in old").Text, "Old backlog, not live: they died from "+time.Now().UTC().Add(-48*time.Hour).Format("2006-01"))
 	r.await("40 expired in busy")
@@ -245,7 +245,7 @@ func TestRefusalIsRecordedAndTheAlertKept(t *testing.T) {
 			s := newSiteWithDLQ(t, harness.Classic)
 			r := s.receiver("json")
 			r.Answer(func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "no_service", code) })
-			r.notify(quickly)
+			r.notify()
 			assert.Contains(t, s.run(1, "webhooks", "test", "oncall"), "no_service")
 			s.fill(1)
 			p := s.serve()
@@ -266,7 +266,7 @@ func TestSilenceHoldsAlertsUntilItIsLifted(t *testing.T) {
 	t.Parallel()
 	s := newSiteWithDLQ(t, harness.Classic)
 	r := s.receiver("google_chat")
-	r.notify(quickly)
+	r.notify()
 	s.run(2, "silence")
 	assert.Contains(t, s.run(2, "silence", "--header", "a=b"), "whole groups")
 	assert.Contains(t, s.run(0, "silence", "--origin", "bill*", "--for", "1d", "--note", "known\x1b[2J"), "coroner silence lift 1")
@@ -290,7 +290,7 @@ func TestCoronersOwnTroubles(t *testing.T) {
 	s := newSiteWithDLQ(t, harness.Classic)
 	s.Settings.Queues = append(s.Settings.Queues, "missing.dlq")
 	r := s.receiver("json")
-	r.notify(quickly)
+	r.notify()
 	database := s.proxyDatabase()
 	s.serve()
 	s.serveAnother()

@@ -107,7 +107,7 @@ func TestWhichFailuresAreRetriedAndNoneShowsASecret(t *testing.T) {
 		"429, shortly": {status(429, "Retry-After", "1.5"), 3, false, 1500 * time.Millisecond, "429"},
 		"429, later":   {status(429, "Retry-After", "9999999999"), 1, false, time.Hour, "429"},
 		"redirect":     {status(302, "Location", "/elsewhere"), 1, false, 0, "redirects are not followed"},
-		"410":          {func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "channel_is_archived", 410) }, 1, true, 0, "410 Gone (channel_is_archived)"},
+		"410":          {func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "channel_is_archived", http.StatusGone) }, 1, true, 0, "410 Gone (channel_is_archived)"},
 		"hang":         {func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }, 1, false, 0, "no answer within"},
 		"hang up":      {func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, 3, false, 0, "the connection failed"},
 	} {

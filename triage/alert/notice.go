@@ -77,11 +77,12 @@ var headlines = map[Event]string{
 func (a *Alert) Notice() *Notice {
 	n := &Notice{Headline: headlines[a.Events[0]]}
 	n.Title = n.Headline + ": " + a.subject()
-	if a.Deaths != nil {
+	switch {
+	case a.Deaths != nil:
 		n.head = a.facts()
-	} else if a.IsResolved() {
+	case a.IsResolved():
 		n.head = []string{"Coroner is storing dead letters again."}
-	} else {
+	default:
 		n.head = []string{"Cause: " + Inert(a.Problem, problemBytes)}
 	}
 	if a.Advice != "" && a.Deaths != nil {
