@@ -55,7 +55,7 @@ func (s *Store) DueDeliveries(ctx context.Context, lease triage.Lease, after *De
 				SELECT *, sum(l.body_size) OVER (ORDER BY due_at, letter_id) - l.body_size AS bytes_before
 				FROM due, LATERAL (SELECT * FROM coroner.letter WHERE id = letter_id LIMIT 1) l)
 			SELECT due_at, tries, `+columns+` FROM sized l`+joins+`WHERE bytes_before < $6
-			ORDER BY due_at, letter_id`, lease.ID(), after.DueAt, after.ID, except, limit, maxBytes,
+			ORDER BY due_at, l.id`, lease.ID(), after.DueAt, after.ID, except, limit, maxBytes,
 		).Query(forEachRow(func() {
 			delivery := d
 			if withContent {
