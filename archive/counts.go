@@ -63,7 +63,7 @@ func (s *Store) FoldCounts(ctx context.Context) (changed bool, err error) {
 	err = s.pool.QueryRow(ctx, `
 		WITH turn AS (
 			SELECT pg_try_advisory_xact_lock($1) AS is_ours,
-			       (SELECT md5(string_agg(id || (held IS NULL)::text, '' ORDER BY id)) FROM coroner.dlq WHERE `+inTrouble+`) AS troubles
+			       (SELECT md5(string_agg(concat(id, held IS NULL, paused), '' ORDER BY id)) FROM coroner.dlq WHERE paused OR `+inTrouble+`) AS troubles
 		), delta AS (
 			DELETE FROM coroner.count_delta WHERE (SELECT is_ours FROM turn) RETURNING *
 		), pulse AS (
@@ -98,4 +98,16 @@ func (s *Store) FoldCounts(ctx context.Context) (changed bool, err error) {
 		return false, fmt.Errorf("fold counts: %w", err)
 	}
 	return changed, nil
+}
+
+// countMoves appends the deltas for the rows of moved, which has group_id, dlq_id,
+// route, old_state and new_state. gaveUp says whether those that become open were given up on.
+func countMoves(gaveUp string) string {
+	return `
+	INSERT INTO coroner.count_delta (group_id, dlq_id, route, open, scheduled, opened, gave_up)
+	SELECT group_id, dlq_id, route, opened - closed, -unscheduled, opened, CASE WHEN ` + gaveUp + ` THEN opened ELSE 0 END
+	FROM (
+		SELECT group_id, dlq_id, coalesce(route, '') AS route, count(*) FILTER (WHERE new_state = 'open') AS opened,
+		       count(*) FILTER (WHERE old_state = 'open') AS closed, count(*) FILTER (WHERE old_state = 'scheduled') AS unscheduled
+		FROM moved WHERE old_state <> new_state GROUP BY 1, 2, 3) counted`
 }

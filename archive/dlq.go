@@ -3,8 +3,10 @@ package archive
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"coroner/triage"
 )
@@ -26,12 +28,15 @@ func (s *Store) Register(ctx context.Context, source, vhost string, queues []str
 // DLQs returns every known DLQ.
 func (s *Store) DLQs(ctx context.Context) ([]triage.DLQStatus, error) {
 	rows, _ := s.pool.Query(ctx, `
-		SELECT q.id, q.source, q.vhost, q.queue, q.epoch, coalesce(r.name, ''), coalesce(r.token, ''), q.paused, coalesce(q.held, '')
+		SELECT q.id, q.source, q.vhost, q.queue, q.epoch, coalesce(r.name, ''), coalesce(r.token, ''), q.paused, coalesce(q.held, ''),
+		       CASE WHEN q.asked_at IS DISTINCT FROM q.drained_to THEN q.asked_at END
 		FROM coroner.dlq q
 		LEFT JOIN coroner.replica r ON r.token = q.holder AND r.expires_at > now()
 		ORDER BY q.id`)
 	dlqs, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (d triage.DLQStatus, err error) {
-		err = row.Scan(&d.ID, &d.Source, &d.Vhost, &d.Queue, &d.Epoch, &d.Holder.Name, &d.Holder.Token, &d.Paused, &d.Held)
+		var askedAt pgtype.Timestamptz
+		err = row.Scan(&d.ID, &d.Source, &d.Vhost, &d.Queue, &d.Epoch, &d.Holder.Name, &d.Holder.Token, &d.Paused, &d.Held, &askedAt)
+		d.AskedAt = askedAt.Time
 		return d, err
 	})
 	if err != nil {
@@ -53,10 +58,20 @@ func (s *Store) ReportProblem(ctx context.Context, id int32, epoch int64, proble
 	return nil
 }
 
+// ReportDrained records that all that a DLQ held at askedAt is committed.
+func (s *Store) ReportDrained(ctx context.Context, sub triage.Subscription, askedAt time.Time) error {
+	_, err := s.pool.Exec(ctx, `UPDATE coroner.dlq SET drained_to = greatest(drained_to, $3) WHERE id = $1 AND epoch = $2`, sub.ID, sub.Epoch, askedAt)
+	if err != nil {
+		return fmt.Errorf("record that the DLQ was drained: %w", err)
+	}
+	return nil
+}
+
 // Pause tells every replica to leave a DLQ alone.
-func (s *Store) Pause(ctx context.Context, id int32) error {
+func (s *Store) Pause(ctx context.Context, dlq triage.DLQStatus, act triage.Act) error {
 	err := s.durably(ctx, func(b *pgx.Batch) {
-		b.Queue(`UPDATE coroner.dlq SET paused = true WHERE id = $1`, id)
+		b.Queue(`UPDATE coroner.dlq SET paused = true WHERE id = $1`, dlq.ID)
+		queueAudit(b, act, "pause", dlq.Source+": "+dlq.Queue)
 	})
 	if err != nil {
 		return fmt.Errorf("pause: %w", err)
@@ -66,14 +81,15 @@ func (s *Store) Pause(ctx context.Context, id int32) error {
 
 // Resume lifts a pause and a hold. Lifting a hold allows one more attempt, not
 // a fresh count: the messages at the head of the DLQ have few returns left.
-func (s *Store) Resume(ctx context.Context, id int32) error {
+func (s *Store) Resume(ctx context.Context, dlq triage.DLQStatus, act triage.Act) error {
 	err := s.durably(ctx, func(b *pgx.Batch) {
 		b.Queue(`
 			UPDATE coroner.dlq
 			SET paused = false, held = NULL, problem = NULL,
 			    excused = CASE WHEN held IS NULL THEN excused ELSE unclean END,
 			    faults = least(faults, 1)
-			WHERE id = $1`, id)
+			WHERE id = $1`, dlq.ID)
+		queueAudit(b, act, "resume", dlq.Source+": "+dlq.Queue)
 	})
 	if err != nil {
 		return fmt.Errorf("resume: %w", err)

@@ -88,7 +88,7 @@ func (f *feed) batch(messages ...triage.Message) *triage.Batch {
 	f.batches++
 	batch := &triage.Batch{Subscription: f.Subscription, Number: f.batches, HasSiblings: true}
 	for _, m := range messages {
-		letter := triage.Examine(f.DLQ, m)
+		letter := f.rules.Examine(f.DLQ, m)
 		letter.Routing = f.rules.Apply(f.DLQ, letter)
 		batch.Letters = append(batch.Letters, letter)
 	}

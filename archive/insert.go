@@ -13,11 +13,11 @@ import (
 const copyLetters = `
 	COPY coroner.letter (id, received_at, group_id, death_count, died_at, duplicate_of, dlq_id, body_size,
 		looping, origin_exchange, routing_key, message_id, correlation_id, message_type, last_error,
-		state, route, parent_id, attempt)
+		state, route, parent_id, attempt, parent_nonce, header_size, caveat)
 	FROM STDIN (FORMAT binary)`
 
 func (c *change) encodeLetter(w *copyWriter, r *row) {
-	w.fields(19)
+	w.fields(22)
 	w.bigint(r.id)
 	w.timeOrNull(c.now)
 	w.bigint(r.groupID)
@@ -37,6 +37,9 @@ func (c *change) encodeLetter(w *copyWriter, r *row) {
 	w.textOrNull(r.RouteName())
 	w.bigintOrNull(r.ParentID)
 	w.integer(r.Attempt)
+	w.bigintOrNull(r.Sent.Nonce)
+	w.integer(len(r.Message.Header))
+	w.textOrNull(r.Caveat)
 }
 
 const copyPayloads = `
@@ -147,7 +150,7 @@ func (c *change) insertAroundRefusals(ctx context.Context, conn *pgx.Conn, rows 
 		return c.insertAroundRefusals(ctx, conn, rows[half:])
 	}
 	r := &rows[0]
-	r.Letter = &triage.Letter{Message: r.Message, Digest: r.Digest, Lineage: r.Lineage}
+	r.Letter = &triage.Letter{Message: r.Message, Digest: r.Digest, Lineage: r.Lineage, Sent: r.Sent}
 	r.Disposition = triage.Disposition{
 		State: triage.Open,
 		Why:   "stored without its text and JSON columns, which PostgreSQL refused with SQLSTATE " + sqlState(refusal),

@@ -55,7 +55,11 @@ func (s *Store) Lanes(ctx context.Context, replica triage.Replica) ([]triage.Lan
 					SELECT flow_id, due_at, expires_at FROM coroner.send
 					WHERE finished_at IS NULL AND flow_id > first_send.flow_id ORDER BY flow_id, due_at LIMIT 1) later
 			), work (lane_id, flow_id, due_at, expires_at) AS (
-				SELECT f.lane_id, s.* FROM first_send s JOIN coroner.flow f ON f.id = s.flow_id
+				SELECT f.lane_id, s.* FROM first_send s JOIN coroner.flow f ON f.id = s.flow_id WHERE f.replay_id IS NULL
+				UNION ALL
+				SELECT f.lane_id, f.id, now(), CASE WHEN r.state = 'cancelled' THEN now() END
+				FROM coroner.flow f JOIN coroner.replay r ON r.id = f.replay_id
+				WHERE f.replay_id IS NOT NULL AND NOT f.done AND r.state <> 'paused'
 				UNION ALL
 				SELECT lane_id, 0, CASE
 					WHEN each_letter THEN (SELECT min(due_at) FROM coroner.delivery d WHERE d.lane_id = w.lane_id)

@@ -66,9 +66,9 @@ func TestUncleanSubscriptionsCountUntilTheirMessagesAreStored(t *testing.T) {
 	for range 2 {
 		require.NoError(t, f.Unsubscribe(t.Context(), feed.Subscription, triage.Ending{Clean: true}))
 	}
-	require.NoError(t, f.Pause(t.Context(), feed.ID))
+	require.NoError(t, f.Pause(t.Context(), f.dlq(0), triage.Act{}))
 	assert.False(t, f.rivalTakes())
-	require.NoError(t, f.Resume(t.Context(), feed.ID))
+	require.NoError(t, f.Resume(t.Context(), f.dlq(0), triage.Act{}))
 	assert.Equal(t, 1, f.subscribe(0).Unclean, "a commit, a clean end and a pause neither add nor forgive")
 
 	feed = f.subscribe(0)

@@ -34,6 +34,7 @@ type Letter struct {
 	ParentID       int64         `json:"parent_id,omitzero"`
 	DuplicateOf    int64         `json:"duplicate_of,omitzero"`
 	LastError      string        `json:"last_error,omitzero"`
+	Caveat         string        `json:"caveat,omitzero"`
 	BodySize       int           `json:"body_size"`
 
 	*Content
@@ -57,7 +58,7 @@ const (
 	letterColumns = `l.id, l.received_at, q.source, q.vhost, q.queue, g.reason, coalesce(g.origin_queue, ''), l.origin_exchange,
 		coalesce(l.routing_key, ''), l.died_at, l.death_count, l.looping, coalesce(l.message_id, ''), coalesce(l.correlation_id, ''),
 		coalesce(l.message_type, ''), l.group_id, coalesce(g.error, ''), coalesce(g.owner, ''), coalesce(l.route, ''), l.state, l.attempt,
-		coalesce(l.parent_id, 0), coalesce(l.duplicate_of, 0), coalesce(l.last_error, ''), l.body_size`
+		coalesce(l.parent_id, 0), coalesce(l.duplicate_of, 0), coalesce(l.last_error, ''), coalesce(l.caveat, ''), l.body_size`
 	letterJoins = ` JOIN coroner.dlq q ON q.id = l.dlq_id JOIN coroner.letter_group g ON g.id = l.group_id `
 )
 
@@ -66,7 +67,7 @@ func (l *Letter) targets() []any {
 		&l.ID, &l.ReceivedAt, &l.Source, &l.Vhost, &l.DLQ, (*string)(&l.Reason), &l.OriginQueue, &l.OriginExchange,
 		&l.RoutingKey, &l.DiedAt, &l.DeathCount, &l.Looping, &l.MessageID, &l.CorrelationID,
 		&l.MessageType, &l.GroupID, &l.Error, &l.Owner, &l.Route, (*string)(&l.State), &l.Attempt,
-		&l.ParentID, &l.DuplicateOf, &l.LastError, &l.BodySize,
+		&l.ParentID, &l.DuplicateOf, &l.LastError, &l.Caveat, &l.BodySize,
 	}
 }
 

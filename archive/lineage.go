@@ -23,7 +23,8 @@ func (s *Store) Parents(ctx context.Context, sends []triage.SendID) (map[triage.
 			SELECT wanted.*, p.* FROM unnest($1::bigint[], $2::bigint[]) AS wanted (letter_id, nonce),
 			LATERAL (
 				SELECT l.attempt + 1, s.first_died_at, n.source, n.name, coalesce(l.message_id, ''), l.body_size,
-				       coalesce(l.origin_exchange, ''), l.origin_exchange IS NOT NULL, s.tries > 0 AND s.outcome IS NOT DISTINCT FROM 'confirmed'
+				       coalesce(l.origin_exchange, ''), l.origin_exchange IS NOT NULL, s.tries > 0 AND s.outcome IS NOT DISTINCT FROM 'confirmed',
+				       coalesce(f.replay_id, 0), f.id, coalesce(s.position, 0)
 				FROM coroner.send s
 				JOIN coroner.letter l ON l.id = s.letter_id
 				JOIN coroner.flow f ON f.id = s.flow_id
@@ -33,10 +34,24 @@ func (s *Store) Parents(ctx context.Context, sends []triage.SendID) (map[triage.
 			p.ParentID = id.LetterID
 			parents[id] = p
 		}, &id.LetterID, &id.Nonce, &p.Attempt, &p.FirstDied, &p.Source, &p.Target, &p.MessageID, &p.BodySize,
-			&p.Exchange, &p.HasExchange, &p.Retried))
+			&p.Exchange, &p.HasExchange, &p.Retried, &p.ReplayID, &p.FlowID, &p.Position))
 	})
 	if err != nil {
 		return nil, fmt.Errorf("look up parents: %w", err)
 	}
 	return parents, nil
+}
+
+// queueReplayDeaths records the letters that came from replays, for their canaries.
+func (c *change) queueReplayDeaths(b *pgx.Batch) {
+	var flows, positions []int64
+	for i := range c.rows {
+		if r := &c.rows[i]; r.ReplayID != 0 {
+			flows, positions = append(flows, r.FlowID), append(positions, r.Position)
+		}
+	}
+	if len(flows) > 0 {
+		b.Queue(`INSERT INTO coroner.replay_death SELECT * FROM unnest($1::bigint[], $2::bigint[]) ORDER BY 1, 2 ON CONFLICT DO NOTHING`,
+			flows, positions)
+	}
 }

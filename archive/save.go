@@ -85,6 +85,7 @@ func (c *change) write(ctx context.Context, conn *pgx.Conn, queueEnd func(*pgx.B
 
 	var finish pgx.Batch
 	c.queueCounts(&finish)
+	c.queueReplayDeaths(&finish)
 	c.queueFlows(&finish)
 	c.lanes.queueInsert(&finish)
 	c.causes.queueInsert(&finish)

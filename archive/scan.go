@@ -19,8 +19,8 @@ type Stored struct {
 }
 
 // ScanLetters calls visit for each letter received from since until until, in no
-// order and in constant memory. Without withBodies, bodies are empty unless a framework may need them.
-func (s *Store) ScanLetters(ctx context.Context, since, until time.Time, withBodies bool, visit func(Stored)) error {
+// order and in constant memory. Bodies are empty unless the rules or a framework need them.
+func (s *Store) ScanLetters(ctx context.Context, since, until time.Time, rules *triage.Rules, visit func(Stored)) error {
 	rows, _ := s.pool.Query(ctx, `
 		SELECT l.id, l.received_at, q.source, q.vhost, q.queue, coalesce(l.route, ''), coalesce(g.owner, ''),
 		       coalesce(l.parent_id, 0), l.attempt, coalesce(l.origin_exchange, ''), l.origin_exchange IS NOT NULL,
@@ -30,13 +30,13 @@ func (s *Store) ScanLetters(ctx context.Context, since, until time.Time, withBod
 		JOIN coroner.dlq q ON q.id = l.dlq_id
 		JOIN coroner.letter_group g ON g.id = l.group_id
 		JOIN coroner.payload p ON p.letter_id = l.id
-		WHERE l.received_at >= $1 AND l.received_at < $2`, since, until, withBodies)
+		WHERE l.received_at >= $1 AND l.received_at < $2`, since, until, rules.ReadsBody())
 	var l Stored
 	var p triage.Parent
 	var firstDied *time.Time
 	var exchange, key, header, body []byte
 	err := forEachRow(func() {
-		l.Letter = triage.Examine(l.DLQ, triage.Message{Exchange: string(exchange), RoutingKey: string(key), Header: string(header), Body: body})
+		l.Letter = rules.Examine(l.DLQ, triage.Message{Exchange: string(exchange), RoutingKey: string(key), Header: string(header), Body: body})
 		if firstDied != nil {
 			p.FirstDied = *firstDied
 			l.Letter.Adopt(p)

@@ -37,7 +37,7 @@ func TestReplicasMayMigrateAtOnce(t *testing.T) {
 
 func TestEveryViewAndColumnHasAComment(t *testing.T) {
 	f := newFixture(t)
-	assert.Equal(t, []string{"(dead_letters,0)", "(deaths_per_minute,0)", "(dlqs,0)", "(groups,0)", "(republishes,0)", "(webhooks,0)"}, f.rows(`
+	assert.Equal(t, []string{"(audit_log,0)", "(dead_letters,0)", "(deaths_per_minute,0)", "(dlqs,0)", "(groups,0)", "(replays,0)", "(republishes,0)", "(webhooks,0)"}, f.rows(`
 		SELECT relname, count(*) FILTER (WHERE col_description(c.oid, attnum) IS NULL OR obj_description(c.oid) IS NULL)
 		FROM pg_class c JOIN pg_attribute ON attrelid = c.oid
 		WHERE relnamespace = 'coroner'::regnamespace AND relkind = 'v' GROUP BY 1 ORDER BY 1`))

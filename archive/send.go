@@ -19,22 +19,27 @@ func (s *Store) DueSends(ctx context.Context, lease triage.Lease, flowID int64, 
 	var sentAgo time.Duration
 	err := s.readUnderLease(ctx, lease, func(b *pgx.Batch) {
 		b.Queue(`
-			SELECT route, coalesce(now() - sent_at, '0'), sent, coalesce(problem, ''),
-			       NOT EXISTS (SELECT FROM coroner.replica WHERE expires_at > now() AND route = ANY (routes)),
+			SELECT coalesce(route, ''), coalesce(now() - sent_at, '0'), sent, coalesce(problem, ''),
+			       route IS NOT NULL AND NOT EXISTS (SELECT FROM coroner.replica WHERE expires_at > now() AND route = ANY (routes)),
 			       EXISTS (SELECT FROM coroner.letter_group WHERE source = $2 AND origin_queue = $3 AND reason = 'maxlen')
 			FROM coroner.flow WHERE id = $1`, flowID, lease.Source, lease.Name,
 		).Query(forEachRow(func() { flow.SentAt = time.Now().Add(-sentAgo) },
 			&flow.Route, &sentAgo, &flow.Sent, &flow.Problem, &flow.Withdrawn, &flow.HasOverflowed))
+		queueReplayOf(b, &flow)
 		b.Queue(`
 			WITH due AS (
 				SELECT * FROM coroner.send
 				WHERE flow_id = $1 AND finished_at IS NULL AND due_at <= now() AND (due_at, letter_id) > ($2, $3)
 				ORDER BY due_at, letter_id LIMIT $4)
 			SELECT letter_id, nonce, due_at, body_size, header_size, tries, expires_at <= now() IS TRUE,
-			       letter_id = ANY (ARRAY(SELECT parent_id FROM coroner.letter WHERE parent_id = ANY (ARRAY(SELECT letter_id FROM due))))
+			       nonce = ANY (ARRAY(SELECT parent_nonce FROM coroner.letter WHERE parent_id = ANY (ARRAY(SELECT letter_id FROM due)))),
+			       coalesce(position, 0), letter_id = ANY (ARRAY(
+			           SELECT id FROM coroner.letter
+			           WHERE id = ANY (ARRAY(SELECT letter_id FROM due WHERE position IS NOT NULL)) AND state <> 'open'))
 			FROM due ORDER BY due_at, letter_id`, flowID, after.DueAt, after.LetterID, limit,
 		).Query(forEachRow(func() { sends = append(sends, send) },
-			&send.LetterID, &send.Nonce, &send.DueAt, &send.BodySize, &send.HeaderSize, &send.Tries, &send.Expired, &send.DiedAgain))
+			&send.LetterID, &send.Nonce, &send.DueAt, &send.BodySize, &send.HeaderSize, &send.Tries, &send.Expired, &send.DiedAgain,
+			&send.Position, &send.Closed))
 	})
 	if err != nil {
 		return flow, nil, fmt.Errorf("read what is due: %w", err)
@@ -88,12 +93,15 @@ func (s *Store) RecordSends(ctx context.Context, lease triage.Lease, flows []tri
 		for _, flow := range flows {
 			b.Queue(`UPDATE coroner.flow SET sent_at = now() - $2::interval, sent = $3, problem = nullif($4, '') WHERE id = $1`,
 				flow.ID, time.Since(flow.SentAt), flow.Sent, flow.Problem)
+			if flow.Replay != nil {
+				queueCanary(b, flow.ID, flow.Replay.Canary)
+			}
 		}
 		for result, keys := range kinds {
 			if result.Outcome == "" {
 				b.Queue(postponeSends, keys.ids, keys.nonces, result.Error, result.Retry)
 			} else {
-				b.Queue(finishSends, keys.ids, keys.nonces, result.Error, result.Outcome, result.Outcome.State())
+				b.Queue(finishSends, keys.ids, keys.nonces, result.Error, result.Outcome, result.Outcome.State(), result.FlowID)
 			}
 		}
 	})
@@ -111,17 +119,23 @@ const sendsByKey = `letter_id = ANY ($1) AND (nonce IN (SELECT unnest($2::bigint
 const postponeSends = `
 	UPDATE coroner.send SET error = $3, due_at = now() + $4::interval, tries = tries + 1 WHERE ` + sendsByKey
 
-const finishSends = `
+// finishSends moves the letters of a route from scheduled, and those of a replay
+// from open. One that an operator has moved since stays as it is.
+var finishSends = `
 	WITH finished AS (
 		UPDATE coroner.send SET error = nullif($3, ''), outcome = $4, finished_at = now() WHERE ` + sendsByKey + `
 		RETURNING letter_id
+	), replayed AS (
+		UPDATE coroner.flow
+		SET pending = pending - n, confirmed = confirmed + n * ($5 = 'republished')::int, failed = failed + n * ($4 = 'failed')::int
+		FROM (SELECT count(*) AS n FROM finished) counted
+		WHERE id = $6 AND replay_id IS NOT NULL
+		RETURNING true
+	), was (state) AS (
+		SELECT CASE WHEN EXISTS (SELECT FROM replayed) THEN 'open' ELSE 'scheduled' END
 	), moved AS (
 		UPDATE coroner.letter SET state = $5, last_error = nullif($3, '')
-		WHERE id = ANY (ARRAY(SELECT letter_id FROM finished)) AND state = 'scheduled'
-		RETURNING group_id, dlq_id, route
-	)
-	INSERT INTO coroner.count_delta (group_id, dlq_id, route, scheduled, open, opened, gave_up)
-	SELECT group_id, dlq_id, route, -letters, opened, opened, opened
-	FROM (
-		SELECT group_id, dlq_id, coalesce(route, '') AS route, count(*) AS letters, count(*) FILTER (WHERE $5 = 'open') AS opened
-		FROM moved GROUP BY 1, 2, 3) counted`
+		WHERE id = ANY (ARRAY(SELECT letter_id FROM finished, was WHERE state = 'scheduled' OR $4 <> 'skipped'))
+		  AND (state = (SELECT state FROM was)) IS TRUE
+		RETURNING group_id, dlq_id, route, (SELECT state FROM was) AS old_state, state AS new_state
+	)` + countMoves("true")

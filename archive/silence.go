@@ -20,6 +20,7 @@ func (s *Store) AddSilence(ctx context.Context, silence *alert.Silence, lasts ti
 			INSERT INTO coroner.silence (selector, note, created_by, expires_at) VALUES ($1::text::jsonb, $2, $3, now() + $4::interval)
 			RETURNING id, created_at, expires_at`, string(terms), triage.CleanText(silence.Note), triage.CleanText(silence.CreatedBy), lasts,
 		).QueryRow(func(row pgx.Row) error { return row.Scan(&silence.ID, &silence.CreatedAt, &silence.ExpiresAt) })
+		queueAudit(b, triage.Act{Who: silence.CreatedBy, Note: silence.Note}, "silence", silence.Selector.String()+" --for "+triage.FormatDuration(lasts))
 		b.Queue(raisePulse)
 	})
 	if err != nil {
@@ -29,10 +30,10 @@ func (s *Store) AddSilence(ctx context.Context, silence *alert.Silence, lasts ti
 }
 
 // LiftSilence ends a silence now. It reports false if none with that id is in force.
-func (s *Store) LiftSilence(ctx context.Context, id int64) (lifted bool, err error) {
+func (s *Store) LiftSilence(ctx context.Context, id int64, act triage.Act) (lifted bool, err error) {
 	err = s.durably(ctx, func(b *pgx.Batch) {
-		b.Queue(`UPDATE coroner.silence SET expires_at = now() WHERE id = $1 AND expires_at > now() RETURNING true`, id).
-			Query(forEachRow(func() {}, &lifted))
+		queueAudited(b, &lifted, act, "silence lift", fmt.Sprint("silence ", id),
+			`UPDATE coroner.silence SET expires_at = now() WHERE id = $5 AND expires_at > now()`, id)
 		b.Queue(raisePulse)
 	})
 	if err != nil {

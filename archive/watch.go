@@ -38,7 +38,7 @@ func (s *Store) Changes(ctx context.Context, lease triage.Lease, look Look, rout
 		queueGroupSubjects(b, lease, look, &c)
 		queueTroubles(b, lease, &c)
 		queueSilences(b, false, &c.Silences)
-		queueTaken(b, routes, &c)
+		queueTaken(b, lease, routes, &c)
 	})
 	if err != nil {
 		return c, fmt.Errorf("read what has changed: %w", err)
@@ -80,25 +80,35 @@ func newSubject(key int64, g triage.Group, watch *alert.Watch) *alert.Subject {
 	return subject
 }
 
+// replayKeys is how far below those of DLQs the keys of replays lie.
+const replayKeys = 1 << 32
+
 func queueTroubles(b *pgx.Batch, lease triage.Lease, c *alert.Changes) {
 	var key int64
 	var g triage.Group
 	var trouble alert.Trouble
 	var watch *alert.Watch
 	b.Queue(`
-		SELECT -q.id, q.source, q.queue, q.held IS NOT NULL AND NOT paused,
-		       CASE WHEN `+inTrouble+` THEN coalesce(held, problem) ELSE '' END, w.state
+		SELECT -q.id::bigint, 0::bigint, q.source, q.queue, q.held IS NOT NULL AND NOT paused,
+		       CASE WHEN `+inTrouble+` THEN coalesce(held, problem) WHEN paused THEN 'an operator has paused it' ELSE '' END, w.state
 		FROM coroner.dlq q
 		LEFT JOIN coroner.watch w ON w.lane_id = $1 AND w.subject < 0 AND w.subject = -q.id
-		WHERE w.active OR `+inTrouble, lease.ID(),
+		WHERE w.active OR `+inTrouble+`
+		UNION ALL
+		SELECT -r.id - $2::bigint, r.id, '', '', false, coalesce(alarm, ''),
+		       (SELECT state FROM coroner.watch WHERE lane_id = $1 AND subject = -r.id - $2)
+		FROM coroner.replay r
+		WHERE id = ANY (ARRAY(
+			SELECT id FROM coroner.replay WHERE alarm IS NOT NULL
+			UNION SELECT -subject - $2 FROM coroner.watch WHERE lane_id = $1 AND subject < -$2 AND active))`, lease.ID(), int64(replayKeys),
 	).Query(forEachRow(func() {
 		subject := newSubject(key, g, watch)
 		subject.Trouble, subject.Changed = new(trouble), true
 		c.Subjects = append(c.Subjects, subject)
-	}, &key, &g.Source, &trouble.DLQ, &trouble.Held, &trouble.Problem, &watch))
+	}, &key, &trouble.Replay, &g.Source, &trouble.DLQ, &trouble.Held, &trouble.Problem, &watch))
 }
 
-func queueTaken(b *pgx.Batch, routes []*triage.Route, c *alert.Changes) {
+func queueTaken(b *pgx.Batch, lease triage.Lease, routes []*triage.Route, c *alert.Changes) {
 	var names []string
 	var spans []time.Duration
 	for _, route := range routes {
@@ -113,8 +123,13 @@ func queueTaken(b *pgx.Batch, routes []*triage.Route, c *alert.Changes) {
 	var name string
 	var letters int64
 	b.Queue(`
-		SELECT name, (SELECT coalesce(sum(letters), 0) FROM coroner.route_tally WHERE route = name AND at > now() - span - interval '10 seconds')
-		FROM unnest($1::text[], $2::interval[]) AS wanted (name, span)`, names, spans,
+		SELECT name, coalesce((
+			SELECT max(letters)::bigint FROM (
+				SELECT at, sum(letters) OVER (ORDER BY at RANGE span PRECEDING) AS letters
+				FROM coroner.route_tally WHERE route = name AND at > unseen_from - span) runs
+			WHERE at > unseen_from), 0)
+		FROM (SELECT name, greatest(span, '10 seconds') AS span FROM unnest($1::text[], $2::interval[]) AS given (name, span)) wanted,
+		     (SELECT seen_at - interval '20 seconds' AS unseen_from FROM coroner.webhook WHERE lane_id = $3) hook`, names, spans, lease.ID(),
 	).Query(forEachRow(func() { c.Taken[name] = letters }, &name, &letters))
 }
 
@@ -122,6 +137,7 @@ func queueTaken(b *pgx.Batch, routes []*triage.Route, c *alert.Changes) {
 type Progress struct {
 	Watches []*alert.Subject // those that have changed
 	Seen    int64
+	SeenAt  time.Time
 	DueAt   time.Time // zero if nothing will be due
 	Pending int
 	Tally
@@ -148,7 +164,7 @@ func (s *Store) SaveWatches(ctx context.Context, lease triage.Lease, p Progress)
 			INSERT INTO coroner.watch (lane_id, subject, active, state)
 			SELECT $1, subject, active, state::jsonb FROM unnest($2::bigint[], $3::boolean[], $4::text[]) AS changed (subject, active, state)
 			ON CONFLICT (lane_id, subject) DO UPDATE SET active = excluded.active, state = excluded.state`, lease.ID(), keys, active, states)
-		b.Queue(`UPDATE coroner.webhook SET seen = $2, due_at = $3, pending = $4 WHERE lane_id = $1`, lease.ID(), p.Seen, dueAt, p.Pending)
+		b.Queue(`UPDATE coroner.webhook SET seen = $2, seen_at = $5, due_at = $3, pending = $4 WHERE lane_id = $1`, lease.ID(), p.Seen, dueAt, p.Pending, p.SeenAt)
 		p.queue(b, lease)
 	})
 	if err != nil {

@@ -86,10 +86,11 @@ func (s *Store) Webhooks(ctx context.Context) ([]Webhook, error) {
 }
 
 // RetryWebhook makes due at once all that a webhook has refused or failed to take. It returns how many letters that is.
-func (s *Store) RetryWebhook(ctx context.Context, name string) (letters int64, err error) {
+func (s *Store) RetryWebhook(ctx context.Context, name string, act triage.Act) (letters int64, err error) {
 	alerts, feed := triage.Lane{Kind: triage.AlertLane, Name: name}.ID(), triage.Lane{Kind: triage.FeedLane, Name: name}.ID()
 	err = s.durably(ctx, func(b *pgx.Batch) {
 		b.Queue(raisePulse)
+		queueAudit(b, act, "webhooks retry", name)
 		// A new epoch ends the turn of a replica that has the watches in memory.
 		b.Queue(`UPDATE coroner.lane SET rest_until = NULL, faults = 0 WHERE id = $1`, feed)
 		b.Queue(`UPDATE coroner.lane SET rest_until = NULL, faults = 0, holder = NULL, epoch = epoch + 1 WHERE id = $1`, alerts)

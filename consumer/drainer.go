@@ -22,6 +22,7 @@ type drainer struct {
 	metrics  *dlqMetrics
 	reporter *reporter
 	updates  chan triage.DLQStatus // holds the latest
+	asked    chan time.Time        // a canary's question, until a subscription takes it
 
 	mu      sync.Mutex
 	epoch   int64              // of the latest subscription
@@ -41,6 +42,7 @@ func newDrainer(service *Service, dlq triage.DLQ) *drainer {
 		metrics:  service.metrics.forDLQ(dlq),
 		reporter: newReporter(dlq, log),
 		updates:  make(chan triage.DLQStatus, 1),
+		asked:    make(chan time.Time, 1),
 		stopSub:  func() {},
 	}
 }
@@ -58,6 +60,9 @@ func (d *drainer) update(status triage.DLQStatus) {
 	default:
 	}
 	d.updates <- status
+	if !status.AskedAt.IsZero() && len(d.asked) == 0 {
+		d.asked <- status.AskedAt
+	}
 }
 
 func (d *drainer) isAnothers(status triage.DLQStatus) bool {

@@ -75,9 +75,10 @@ func (in *inbox) Reserve(ctx context.Context, size int) error {
 
 // Receive classifies and routes a message and keeps it for the next batch.
 func (in *inbox) Receive(message triage.Message) {
-	letter := triage.Examine(in.dlq, message)
+	rules := in.rules.Load()
+	letter := rules.Examine(in.dlq, message)
 	if letter.Sent == (triage.SendID{}) {
-		letter.Routing = in.rules.Load().Apply(in.dlq, letter)
+		letter.Routing = rules.Apply(in.dlq, letter)
 	}
 	in.mu.Lock()
 	defer in.mu.Unlock()

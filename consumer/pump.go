@@ -8,7 +8,7 @@ import (
 )
 
 // lookInterval is how often the pump may read the DLQ's depth. It does so only
-// while suspects remain, and once after a resize when deliveries stop.
+// while suspects remain or a canary waits, and once after a resize when deliveries stop.
 const lookInterval = 250 * time.Millisecond
 
 // pump decides when a subscription commits, acknowledges and calls the broker.
@@ -29,6 +29,7 @@ type pump struct {
 	looks        *time.Ticker
 	resized      bool // and not looked since
 	lastReceived int  // at the last tick of looks
+	question     question
 }
 
 // run returns nil once the consumer is cancelled and all its deliveries are in the inbox.
@@ -42,6 +43,10 @@ func (p *pump) run(ctx context.Context, stop <-chan struct{}) error {
 			p.inbox.linger(min((p.window+1)/2, batchLetters)) // half, so that the broker has room to send more
 			if window := p.commit(ctx); p.call == nil && window != p.window {
 				p.resize(window)
+			}
+		case askedAt := <-p.drainer.asked:
+			if p.question.ask(askedAt) {
+				p.looks.Reset(answerInterval)
 			}
 		case <-p.looks.C:
 			p.lookIfDue(ctx)
@@ -101,15 +106,19 @@ func (p *pump) lookIfDue(ctx context.Context) {
 	quiet := p.resized && received == p.lastReceived && received == p.acked
 	p.lastReceived = received
 	switch {
-	case !p.resized && !p.suspects.remain:
+	case !p.resized && !p.suspects.remain && !p.question.isOpen():
 		p.looks.Stop()
-	case p.call == nil && (quiet || p.suspects.remain):
+	case p.call == nil && (quiet || p.suspects.remain || p.question.isOpen()):
 		var depth broker.Depth
+		wasAsked := p.question.isOpen() // a depth from before the question proves nothing
 		p.start(func() (err error) {
 			depth, err = p.conn.Depth(p.Queue)
 			return err
 		}, func() {
 			p.reconsiderSuspects(ctx, depth)
+			if wasAsked {
+				p.answer(ctx, depth)
+			}
 			if quiet && p.received() == received {
 				p.resized = false
 				p.nudgeIfStuck(depth)

@@ -23,6 +23,7 @@ type Store interface {
 	Subscribe(ctx context.Context, replica triage.Replica, dlq triage.DLQStatus, empty bool) (triage.Subscription, bool, error)
 	Parents(ctx context.Context, sends []triage.SendID) (map[triage.SendID]triage.Parent, error)
 	Save(ctx context.Context, batches []*triage.Batch) ([]triage.Receipt, error)
+	ReportDrained(ctx context.Context, sub triage.Subscription, askedAt time.Time) error
 	Unsubscribe(ctx context.Context, sub triage.Subscription, end triage.Ending) error
 }
 

@@ -32,6 +32,8 @@ CREATE TABLE coroner.dlq (
     paused     boolean NOT NULL DEFAULT false,
     held       text,
     problem    text,
+    asked_at   timestamptz,                -- when a canary last asked whether it is drained
+    drained_to timestamptz,                -- all that it held at this asked_at is committed
     problem_at timestamptz,                -- it is stale unless a replica keeps meeting it
     UNIQUE (source, vhost, queue)
 ) WITH (fillfactor = 50);
@@ -47,9 +49,10 @@ CREATE TABLE coroner.letter_group (
     reason       text    NOT NULL,
     message_type text,
     error        text,
+    note         text,
     UNIQUE (family, ordinal)
 );
-CREATE INDEX letter_group_overflowed ON coroner.letter_group (source, origin_queue) WHERE reason = 'maxlen';
+CREATE INDEX letter_group_origin ON coroner.letter_group (source, origin_queue, reason);
 
 -- The part of a letter that changes or that searches scan. There are no foreign
 -- keys: each would add a lookup to every insert.
@@ -60,10 +63,12 @@ CREATE TABLE coroner.letter (
     death_count     bigint      NOT NULL,
     died_at         timestamptz,
     parent_id       bigint,
+    parent_nonce    bigint, -- of the send that it came from
     duplicate_of    bigint,
     erased_at       timestamptz,
     dlq_id          integer     NOT NULL,
     body_size       integer     NOT NULL,
+    header_size     integer     NOT NULL,
     attempt         integer     NOT NULL DEFAULT 0,
     looping         boolean     NOT NULL,
     state           text        NOT NULL DEFAULT 'open',
@@ -73,12 +78,14 @@ CREATE TABLE coroner.letter (
     correlation_id  text,
     message_type    text,
     route           text,
-    last_error      text
+    last_error      text,
+    caveat          text
 );
 CREATE INDEX letter_parent ON coroner.letter (parent_id) WHERE parent_id IS NOT NULL;
--- Letters arrive in time order and groups in bursts, which suits an index of
--- block ranges. Unlike a B-tree, it adds almost nothing to an insert.
-CREATE INDEX letter_ranges ON coroner.letter USING brin (received_at, group_id int8_minmax_multi_ops) WITH (autosummarize = on);
+-- Pages through a group in any state, however many letters there are.
+CREATE INDEX letter_page ON coroner.letter (group_id, state, received_at, id);
+-- Letters arrive in time order, which suits an index of block ranges. It adds almost nothing to an insert.
+CREATE INDEX letter_time ON coroner.letter USING brin (received_at) WITH (autosummarize = on);
 
 -- The part that a change of state leaves alone. The bytea columns are the message as delivered.
 CREATE TABLE coroner.payload (
@@ -137,15 +144,29 @@ CREATE TABLE coroner.lane (
     problem    text
 ) WITH (fillfactor = 50);
 
--- The sends of one route to one queue. A lane's flows take turns, each at its own rate.
+-- The sends of one route, or one replay, to one queue. A lane's flows take turns, each at its own rate.
 CREATE TABLE coroner.flow (
-    id      bigint  PRIMARY KEY, -- a hash of the next two
-    lane_id bigint  NOT NULL,
-    route   text,
-    sent_at timestamptz,         -- when its last window went, and how large that was
-    sent    integer NOT NULL DEFAULT 0,
-    problem text
+    id        bigint  PRIMARY KEY, -- a hash of the next three
+    lane_id   bigint  NOT NULL,
+    route     text,
+    replay_id bigint,
+    sent_at   timestamptz,         -- when its last window went, and how large that was
+    sent      integer NOT NULL DEFAULT 0,
+    problem   text,
+    -- The rest is for replays.
+    dlq_ids   integer[],           -- where second deaths are expected
+    done      boolean NOT NULL DEFAULT false,
+    pending   bigint  NOT NULL DEFAULT 0,
+    confirmed bigint  NOT NULL DEFAULT 0,
+    failed    bigint  NOT NULL DEFAULT 0,
+    step_from bigint  NOT NULL DEFAULT 0, -- this and the next three are a triage.Canary
+    step      bigint  NOT NULL DEFAULT 0,
+    ignored   bigint  NOT NULL DEFAULT 0,
+    reached   bigint  NOT NULL DEFAULT 0,
+    asked_at  timestamptz
 ) WITH (fillfactor = 50);
+CREATE INDEX flow_replay ON coroner.flow (replay_id) WHERE replay_id IS NOT NULL;
+CREATE INDEX flow_live ON coroner.flow (replay_id) WHERE replay_id IS NOT NULL AND NOT done;
 
 -- One re-publish. The row is committed before the message is published, and the
 -- message carries its key.
@@ -160,6 +181,7 @@ CREATE TABLE coroner.send (
     body_size     integer     NOT NULL,
     header_size   integer     NOT NULL,
     tries         integer     NOT NULL DEFAULT 0,
+    position      integer,              -- in its replay's flow
     outcome       text,
     error         text,
     PRIMARY KEY (letter_id, nonce) WITH (fillfactor = 45) -- each row is updated once
@@ -239,6 +261,7 @@ CREATE TABLE coroner.webhook (
     format       text    NOT NULL,
     each_letter  boolean NOT NULL,
     seen         bigint  NOT NULL,           -- the pulse.version that its watches are up to
+    seen_at      timestamptz NOT NULL DEFAULT now(),
     due_at       timestamptz,                -- of the first of them
     pending      integer NOT NULL DEFAULT 0, -- how many have news
     delivered    bigint  NOT NULL DEFAULT 0,
@@ -248,10 +271,10 @@ CREATE TABLE coroner.webhook (
     refusal      text
 ) WITH (fillfactor = 20);
 
--- What a webhook has been told of a group, or of a DLQ.
+-- What a webhook has been told of a group, a DLQ or a replay.
 CREATE TABLE coroner.watch (
     lane_id bigint  NOT NULL,
-    subject bigint  NOT NULL, -- a group's id, or the negative of a DLQ's
+    subject bigint  NOT NULL, -- a group's id; negative for a DLQ or a replay
     active  boolean NOT NULL,
     state   jsonb   NOT NULL,
     PRIMARY KEY (lane_id, subject)
@@ -276,3 +299,41 @@ CREATE TABLE coroner.silence (
     expires_at timestamptz NOT NULL
 );
 CREATE INDEX silence_expiry ON coroner.silence (expires_at);
+
+-- Letters that an operator sends back. They stay open until they are sent.
+CREATE TABLE coroner.replay (
+    id          bigint      GENERATED BY DEFAULT AS IDENTITY PRIMARY KEY,
+    created_at  timestamptz NOT NULL DEFAULT now(),
+    finished_at timestamptz,
+    created_by  text        NOT NULL,
+    selector    text        NOT NULL,
+    note        text        NOT NULL,
+    rate        float8      NOT NULL,
+    max_depth   integer     NOT NULL,
+    settle      interval,             -- NULL without a canary
+    letters     bigint      NOT NULL, -- that were planned
+    state       text        NOT NULL DEFAULT 'running',
+    alarm       text,                 -- why it paused itself
+    -- If set, the message that is sent in place of its one letter's.
+    edited_key    bytea,
+    edited_header bytea,
+    edited_body   bytea
+);
+CREATE INDEX replay_alarm ON coroner.replay (id) WHERE alarm IS NOT NULL;
+
+-- The sends of a replay that have died again.
+CREATE TABLE coroner.replay_death (
+    flow_id  bigint,
+    position integer,
+    PRIMARY KEY (flow_id, position)
+);
+
+CREATE TABLE coroner.audit (
+    id      bigint      GENERATED BY DEFAULT AS IDENTITY PRIMARY KEY,
+    at      timestamptz NOT NULL DEFAULT now(),
+    who     text        NOT NULL,
+    action  text        NOT NULL,
+    subject text        NOT NULL,
+    letters bigint,
+    note    text
+);

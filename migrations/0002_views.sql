@@ -34,7 +34,7 @@ SELECT l.id, l.received_at, q.source, q.vhost, q.queue AS dlq,
             ELSE coalesce(jsonb_path_query_array(p.headers, 'strict $."x-death"[*] ? (@.type() == "object")', silent => true), '[]')
        END AS deaths,
        l.message_id, l.correlation_id, l.message_type, p.content_type, p.framework, p.error_type, p.error_message,
-       l.group_id, g.owner, l.route, l.state, l.attempt, l.parent_id, l.duplicate_of, l.last_error, l.erased_at,
+       l.group_id, g.owner, l.route, l.state, l.attempt, l.parent_id, l.duplicate_of, l.last_error, l.caveat, l.erased_at,
        coalesce(p.headers, '{}') || CASE p.implied
            WHEN 1 THEN jsonb_build_object('x-death', verdict.deaths,
                'x-first-death-reason', g.reason, 'x-first-death-queue', g.origin_queue, 'x-first-death-exchange', l.origin_exchange)
@@ -90,6 +90,7 @@ COMMENT ON COLUMN coroner.dead_letters.attempt IS 'How often Coroner had re-publ
 COMMENT ON COLUMN coroner.dead_letters.parent_id IS 'The letter whose re-published copy this is.';
 COMMENT ON COLUMN coroner.dead_letters.duplicate_of IS 'An identical earlier letter. This one was redelivered without a message_id, so it is either that message again or its twin.';
 COMMENT ON COLUMN coroner.dead_letters.last_error IS 'What Coroner could not do with it, or why its route left it open.';
+COMMENT ON COLUMN coroner.dead_letters.caveat IS 'Why its framework may not give it a fresh start if it is sent back.';
 COMMENT ON COLUMN coroner.dead_letters.erased_at IS 'When its payload was erased; NULL if it was not.';
 COMMENT ON COLUMN coroner.dead_letters.headers IS 'All headers, as a JSON object.';
 COMMENT ON COLUMN coroner.dead_letters.body IS 'The body, byte for byte.';
@@ -103,7 +104,7 @@ COMMENT ON COLUMN coroner.dead_letters.dlq_routing_key IS 'The routing key it re
 
 CREATE VIEW coroner.groups AS
 SELECT g.id, g.source, g.owner, g.origin_queue, g.reason, g.message_type, g.error,
-       g.fingerprint = g.family AS overflow,
+       g.fingerprint = g.family AS overflow, g.note,
        c.letters, c.open, c.scheduled, c.first_seen, c.last_seen
 FROM coroner.letter_group g
 JOIN (
@@ -126,6 +127,7 @@ COMMENT ON COLUMN coroner.groups.reason IS 'Why its letters died.';
 COMMENT ON COLUMN coroner.groups.message_type IS 'The message type of its letters.';
 COMMENT ON COLUMN coroner.groups.error IS 'The masked error that its letters share; NULL if they carry none.';
 COMMENT ON COLUMN coroner.groups.overflow IS 'It collects all further kinds of letter from an owner, origin and reason that has 1,000 groups.';
+COMMENT ON COLUMN coroner.groups.note IS 'What an operator wrote with `coroner groups note`.';
 COMMENT ON COLUMN coroner.groups.letters IS 'How many letters it has received.';
 COMMENT ON COLUMN coroner.groups.open IS 'How many of them are open.';
 COMMENT ON COLUMN coroner.groups.scheduled IS 'How many of them wait to be re-published.';
@@ -176,7 +178,7 @@ COMMENT ON COLUMN coroner.dlqs.replica IS 'The host and HTTP address of the repl
 COMMENT ON COLUMN coroner.dlqs.problem IS 'Why it is held, or why the last attempt to drain it failed.';
 
 CREATE VIEW coroner.republishes AS
-SELECT s.letter_id, f.route, n.source, n.vhost, n.name AS target, s.due_at, s.finished_at,
+SELECT s.letter_id, f.route, f.replay_id, n.source, n.vhost, n.name AS target, s.due_at, s.finished_at,
        coalesce(s.outcome, 'pending') AS outcome,
        CASE WHEN s.finished_at IS NULL AND s.due_at <= now() THEN coalesce(n.problem, f.problem, s.error) ELSE s.error END AS problem,
        s.letter_id || '-' || to_hex(s.nonce) AS token
@@ -186,13 +188,14 @@ LEFT JOIN coroner.lane n ON n.id = f.lane_id;
 
 COMMENT ON VIEW coroner.republishes IS 'One row per re-publish of a letter, from when it is scheduled.';
 COMMENT ON COLUMN coroner.republishes.letter_id IS 'Its row in coroner.dead_letters.';
-COMMENT ON COLUMN coroner.republishes.route IS 'The route that scheduled it.';
+COMMENT ON COLUMN coroner.republishes.route IS 'The route that scheduled it, unless a replay did.';
+COMMENT ON COLUMN coroner.republishes.replay_id IS 'Its row in coroner.replays, unless a route scheduled it.';
 COMMENT ON COLUMN coroner.republishes.source IS 'The name of the broker and vhost.';
 COMMENT ON COLUMN coroner.republishes.vhost IS 'The vhost of the target.';
 COMMENT ON COLUMN coroner.republishes.target IS 'The queue it goes to.';
 COMMENT ON COLUMN coroner.republishes.due_at IS 'The earliest that it may be sent.';
 COMMENT ON COLUMN coroner.republishes.finished_at IS 'When its outcome was recorded; NULL while it is pending.';
-COMMENT ON COLUMN coroner.republishes.outcome IS 'pending, confirmed (by the broker), died_again (with no confirm on record), failed (the broker cannot or will not take it) or skipped (too old, or its route is gone).';
+COMMENT ON COLUMN coroner.republishes.outcome IS 'pending, confirmed (by the broker), died_again (with no confirm on record), failed (the broker cannot or will not take it) or skipped (it was no longer to be sent).';
 COMMENT ON COLUMN coroner.republishes.problem IS 'Why it failed or was skipped, or what it is waiting for.';
 COMMENT ON COLUMN coroner.republishes.token IS 'The value of the header x-coroner-send on the message.';
 
@@ -222,3 +225,49 @@ COMMENT ON COLUMN coroner.webhooks.refused IS 'How many posts it has refused for
 COMMENT ON COLUMN coroner.webhooks.refused_at IS 'When it last refused one.';
 COMMENT ON COLUMN coroner.webhooks.refusal IS 'Its answer then.';
 COMMENT ON COLUMN coroner.webhooks.problem IS 'Why the last post failed, if it did.';
+
+CREATE VIEW coroner.replays AS
+SELECT r.id, r.state, r.created_at, r.created_by, r.finished_at, r.selector, r.note, f.targets, r.rate, r.settle, r.letters,
+       f.sent, f.died_again, f.failed,
+       CASE WHEN r.state = 'cancelled' THEN 0 ELSE f.pending END AS pending,
+       r.letters - f.sent - f.failed - CASE WHEN r.state = 'cancelled' THEN 0 ELSE f.pending END AS skipped,
+       CASE WHEN r.state = 'running' THEN f.waiting_for ELSE r.alarm END AS problem
+FROM coroner.replay r,
+LATERAL (
+    SELECT coalesce(array_agg(n.name ORDER BY n.name), '{}') AS targets, coalesce(sum(confirmed), 0)::bigint AS sent,
+           coalesce(sum((SELECT count(*) FROM coroner.replay_death WHERE flow_id = f.id)), 0)::bigint AS died_again,
+           coalesce(sum(failed), 0)::bigint AS failed, coalesce(sum(pending), 0)::bigint AS pending,
+           min(n.name || ': ' || coalesce(n.problem, f.problem)) FILTER (WHERE NOT done) AS waiting_for
+    FROM coroner.flow f JOIN coroner.lane n ON n.id = f.lane_id
+    WHERE f.replay_id = r.id
+) f;
+
+COMMENT ON VIEW coroner.replays IS 'One row per set of letters that an operator sent back.';
+COMMENT ON COLUMN coroner.replays.id IS 'Identifies the replay; replay_id in coroner.republishes.';
+COMMENT ON COLUMN coroner.replays.state IS 'running, paused, finished or cancelled.';
+COMMENT ON COLUMN coroner.replays.created_at IS 'When it was started.';
+COMMENT ON COLUMN coroner.replays.created_by IS 'Who started it.';
+COMMENT ON COLUMN coroner.replays.finished_at IS 'When it finished or was cancelled.';
+COMMENT ON COLUMN coroner.replays.selector IS 'The selector that its letters were chosen with.';
+COMMENT ON COLUMN coroner.replays.note IS 'The operator''s note.';
+COMMENT ON COLUMN coroner.replays.targets IS 'The queues it sends to.';
+COMMENT ON COLUMN coroner.replays.rate IS 'Letters a second, over all its targets; 0 is unlimited.';
+COMMENT ON COLUMN coroner.replays.settle IS 'How long each step of its canary waits for deaths; NULL if it has none.';
+COMMENT ON COLUMN coroner.replays.letters IS 'How many were planned: the sum of sent, failed, pending and skipped.';
+COMMENT ON COLUMN coroner.replays.sent IS 'How many the broker has taken.';
+COMMENT ON COLUMN coroner.replays.died_again IS 'How many of those have come back as letters. It can grow after the replay has finished.';
+COMMENT ON COLUMN coroner.replays.failed IS 'How many the broker could not or would not take. They are open, and last_error says why.';
+COMMENT ON COLUMN coroner.replays.pending IS 'How many are yet to be sent.';
+COMMENT ON COLUMN coroner.replays.skipped IS 'How many were no longer open when their turn came, were in another replay, or were cancelled.';
+COMMENT ON COLUMN coroner.replays.problem IS 'What it is waiting for, or why it paused itself.';
+
+CREATE VIEW coroner.audit_log AS SELECT id, at, who, action, subject, letters, note FROM coroner.audit;
+
+COMMENT ON VIEW coroner.audit_log IS 'One row per action of an operator, committed with it.';
+COMMENT ON COLUMN coroner.audit_log.id IS 'Identifies the row.';
+COMMENT ON COLUMN coroner.audit_log.at IS 'When it was done.';
+COMMENT ON COLUMN coroner.audit_log.who IS 'user@host as the command reported it, or coroner for a replay that paused itself.';
+COMMENT ON COLUMN coroner.audit_log.action IS 'The command, such as archive or replays cancel.';
+COMMENT ON COLUMN coroner.audit_log.subject IS 'What it was done to: a selector, a name or an id.';
+COMMENT ON COLUMN coroner.audit_log.letters IS 'How many letters it changed or planned to send; NULL if it is not about letters.';
+COMMENT ON COLUMN coroner.audit_log.note IS 'The operator''s note.';

@@ -94,6 +94,8 @@ var (
 // Dispose decides for a routed letter that is received now. chance, from 0 to 1, sets the jitter.
 func (l *Letter) Dispose(now time.Time, chance float64) Disposition {
 	switch {
+	case l.ReplayID != 0:
+		return Disposition{State: Open, Why: fmt.Sprintf("it died again after replay %d", l.ReplayID)}
 	case l.Route != nil && l.Route.Archive != nil:
 		return Disposition{State: Archived}
 	case l.Route == nil || l.Route.Republish == nil:
@@ -106,6 +108,8 @@ func (l *Letter) Dispose(now time.Time, chance float64) Disposition {
 		return open(fmt.Sprintf("it died again after max_attempts (%d)", r.MaxAttempts))
 	case l.Superseded:
 		return open("the queue dropped this copy as it nacked it, and took a later one")
+	case l.NeedsPerson:
+		return open(l.Caveat)
 	case l.Looping:
 		return open("it is looping")
 	case l.Origin == "" && r.To == "":

@@ -17,8 +17,9 @@ type Glob struct {
 	pattern string
 	// pieces is the plain text around the stars. It is nil if the pattern has any
 	// other wildcard, and then compiled decides.
-	pieces   []string
-	compiled *regexp.Regexp
+	pieces     []string
+	compiled   *regexp.Regexp
+	expression string
 }
 
 // ParseGlob checks a pattern. Its errors complete a sentence about it.
@@ -33,11 +34,11 @@ func ParseGlob(pattern string) (Glob, error) {
 	if err := t.run(); err != nil {
 		return Glob{}, err
 	}
-	g := Glob{pattern: pattern, pieces: t.pieces}
+	g := Glob{pattern: pattern, pieces: t.pieces, expression: "^(?:" + t.expression.String() + ")$"}
 	var err error
 	if t.complex {
 		g.pieces = nil
-		g.compiled, err = regexp.Compile("(?s)^(?:" + t.expression.String() + ")$")
+		g.compiled, err = regexp.Compile("(?s)" + g.expression)
 	}
 	if err != nil {
 		return Glob{}, errors.New("has a range that runs backwards; write it as [a-z]")
@@ -47,6 +48,18 @@ func ParseGlob(pattern string) (Glob, error) {
 
 // String returns the pattern.
 func (g Glob) String() string { return g.pattern }
+
+// Literal returns the one text that the pattern matches, if it has no wildcard.
+func (g Glob) Literal() (string, bool) {
+	if len(g.pieces) != 1 {
+		return "", false
+	}
+	return g.pieces[0], true
+}
+
+// Expression returns the pattern as a regular expression in which a dot matches
+// a newline too. It means the same in Go and in PostgreSQL.
+func (g Glob) Expression() string { return g.expression }
 
 // Matches reports whether the pattern describes all of text.
 func (g Glob) Matches(text string) bool {

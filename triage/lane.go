@@ -35,7 +35,7 @@ func (f Fingerprint) id() int64 { return int64(binary.BigEndian.Uint64(f[:])) }
 type LaneStatus struct {
 	Lane
 	Flow    int64
-	Expired bool          // the flow's first send is past its max_age
+	Expired bool          // the flow's first send is past its max_age, or its replay is cancelled
 	DueIn   time.Duration // until its first work is due; not positive if it is
 	RestFor time.Duration // until it may be taken
 	Taken   bool          // by another live replica

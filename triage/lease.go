@@ -1,5 +1,7 @@
 package triage
 
+import "time"
+
 // The types in this file pass between the consumer and the store.
 
 // Replica is one running process.
@@ -22,6 +24,8 @@ type DLQStatus struct {
 	Holder Replica // zero if no live replica has the lease
 	Paused bool
 	Held   string // why draining has stopped until an operator resumes it
+	// AskedAt, unless it is zero, is when a canary asked to be told once all that the DLQ holds is committed.
+	AskedAt time.Time
 }
 
 // Subscription is a lease on a DLQ, good for one connection to the broker.

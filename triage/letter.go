@@ -48,6 +48,7 @@ type Letter struct {
 	ContentType   string
 	Framework     string
 	Caveat        string // why its framework may not give it a fresh start
+	NeedsPerson   bool   // the caveat is too grave for a route to send it
 	ErrorType     string
 	ErrorMessage  string
 	Error         string // the two before, masked
@@ -62,9 +63,12 @@ type scratchBuffer [8 << 10]byte
 
 var scratchBuffers = sync.Pool{New: func() any { return new(scratchBuffer) }}
 
+// Examine is that of rules which name no headers of their own.
+func Examine(dlq DLQ, m Message) *Letter { return new(Rules).Examine(dlq, m) }
+
 // Examine makes a letter of a message that came from dlq. It cannot fail:
 // whatever is malformed is left out of the copies and stays in the message.
-func Examine(dlq DLQ, m Message) *Letter {
+func (r *Rules) Examine(dlq DLQ, m Message) *Letter {
 	header, _ := wire.ParseHeader(m.Header) // what precedes any damage is still worth having
 	record := readRecord(header.Headers)
 	letter := &Letter{
@@ -76,7 +80,8 @@ func Examine(dlq DLQ, m Message) *Letter {
 		ContentType:   cleanName(header.ContentType),
 		BodyIsText:    bytes.IndexByte(m.Body, 0) < 0 && utf8.Valid(m.Body),
 	}
-	if report := framework.Read(m.forFramework(dlq.Queue, &header)); report.Framework != "" {
+	report := framework.Read(m.forFramework(dlq.Queue, &header))
+	if r.Headers.complete(&report, header.Headers, letter.Origin != "") || report.Framework != "" {
 		letter.believe(&report)
 		record.send = cmp.Or(record.send, ParseSendID(report.Sent))
 	}
@@ -100,7 +105,7 @@ func (m *Message) forFramework(dlq string, header *wire.Header) *framework.Messa
 // believe takes a framework's record. If the framework moved the message, that
 // wins over x-death, which may be left from a retry delay queue.
 func (l *Letter) believe(r *framework.Report) {
-	l.Framework, l.Caveat = r.Framework, r.Caveat
+	l.Framework, l.Caveat, l.NeedsPerson = r.Framework, r.Caveat, r.NeedsPerson()
 	l.MessageType = cmp.Or(cleanName(r.MessageType), l.MessageType)
 	l.ErrorType, l.ErrorMessage = cleanName(r.ErrorType), Clip(CleanText(r.ErrorMessage[:min(len(r.ErrorMessage), 2*maxErrorBytes)]), maxErrorBytes)
 	l.Error = Summarise(l.ErrorType, l.ErrorMessage)

@@ -1,6 +1,7 @@
 package triage
 
 import (
+	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -15,7 +16,8 @@ const (
 // what differs from one letter to the next masked: ids, numbers, times,
 // addresses, and values that are quoted or follow an equals sign.
 func Summarise(errorType, message string) string {
-	if strings.IndexFunc(errorType, func(r rune) bool { return !isWordRune(r) && !strings.ContainsRune(".:\\$+`", r) }) >= 0 {
+	if strings.IndexFunc(errorType, func(r rune) bool { return !isWordRune(r) && !strings.ContainsRune(".:\\$+`", r) }) >= 0 ||
+		longNumber.MatchString(errorType) {
 		errorType = mask(errorType)
 	}
 	summary := mask(message)
@@ -24,6 +26,8 @@ func Summarise(errorType, message string) string {
 	}
 	return Clip(errorType+summary, maxSummaryBytes)
 }
+
+var longNumber = regexp.MustCompile(`\d{5}`)
 
 // Clip shortens text to at most that many bytes, at the end of a character, and marks the cut.
 func Clip(text string, bytes int) string {
@@ -58,17 +62,45 @@ func mask(text string) string {
 		case quotes[r] != "":
 			n += quotedLength(text[n:], quotes[r])
 			m.placeholder("{value}")
-		case r == '(' && previous == '=': // as PostgreSQL writes a key
-			n += quotedLength(text[n:], ")")
+		case previous == '=' && r != '=' && r != '>' && !unicode.IsSpace(r):
+			n = max(valueLength(text), n)
 			m.placeholder("{value}")
 		case endsToken(r):
 			m.out = append(m.out, text[:n]...)
 		default:
-			n = m.token(text, previous == '=')
+			n = m.token(text)
 		}
-		text, previous = text[n:], r
+		if text = text[n:]; !unicode.IsSpace(r) {
+			previous = r
+		}
 	}
 	return strings.Join(strings.Fields(string(m.out)), " ")
+}
+
+// valueLength measures what follows an equals sign: all that is in its brackets,
+// or else all up to a separator or the next name with an equals sign.
+func valueLength(text string) int {
+	depth, word := 0, 0
+	for i, r := range text {
+		switch {
+		case strings.ContainsRune("([{<", r):
+			depth++
+		case strings.ContainsRune(")]}>", r):
+			if depth--; depth < 0 {
+				return i
+			} else if depth == 0 && strings.ContainsRune("([{<", rune(text[0])) {
+				return i + 1
+			}
+		case depth > 0:
+		case r == ',' || r == ';':
+			return i
+		case r == ' ':
+			word = i
+		case r == '=' && word > 0:
+			return word
+		}
+	}
+	return len(text)
 }
 
 // quotedLength goes past the closing mark. One that is escaped or inside a word does not count.
@@ -77,7 +109,7 @@ func quotedLength(text, closers string) int {
 	for i, r := range text {
 		if !escaped && strings.ContainsRune(closers, r) {
 			end := i + utf8.RuneLen(r)
-			if next, _ := utf8.DecodeRuneInString(text[end:]); next >= utf8.RuneSelf || !isWordRune(next) {
+			if next, _ := utf8.DecodeRuneInString(text[end:]); !isWordRune(next) || unicode.In(next, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Hangul) {
 				return end
 			}
 		}
@@ -87,7 +119,7 @@ func quotedLength(text, closers string) int {
 }
 
 // token writes the token that text starts with, and returns its length.
-func (m *masker) token(text string, isValue bool) int {
+func (m *masker) token(text string) int {
 	end, previous := len(text), 'a'
 	for i, r := range text {
 		// An apostrophe inside a word opens nothing, unless it follows a prefix as in b'bytes'.
@@ -108,8 +140,6 @@ func (m *masker) token(text string, isValue bool) int {
 	word := strings.TrimRight(text[:end], ".:!?")
 	if kind := variableKind(word); kind != "" {
 		m.placeholder(kind)
-	} else if isValue && word != "" {
-		m.placeholder("{value}")
 	} else {
 		m.out, m.runEnd = append(m.out, word...), 0
 	}

@@ -16,6 +16,11 @@ func TestErrorsAreMasked(t *testing.T) {
 		"no user 6f1c2b9e-1d2a-4c3b-9a7e-0123456789ab (ORD-17)":       "no user {id} ({id})",
 		"can't mail ann.lee+x@example.com: refused":                   "can't mail {email}: refused",
 		`Unknown name "Ann \"A\" Lee" in 'O'Brien Ltd', or “Bo”`:      "Unknown name {value} in {value}, or {value}",
+		"password = hunter two":                                       "password = {value}",
+		"users=[ann, bo] t={a} u=<b>":                                 "users={value} t={value} u={value}",
+		"Customer[name=Ann Lee, x]":                                   "Customer[name={value}, x]",
+		"Key (a)=(Acme (UK) Ann) is":                                  "Key (a)={value} is",
+		"no 'd'Émile Zola' here":                                      "no {value} here",
 		"KeyError: b'secret'":                                         "KeyError: b{value}",
 		`unclosed "Ann Lee`:                                           "unclosed {value}",
 		"Key (name)=(Ann Lee) already exists":                         "Key (name)={value} already exists",
@@ -29,6 +34,7 @@ func TestErrorsAreMasked(t *testing.T) {
 		assert.Equal(t, want, Summarise("", message))
 	}
 	assert.Equal(t, "Amazon.S3.S3Exception: no key {value}", Summarise("Amazon.S3.S3Exception", "no key 'a'"))
+	assert.Equal(t, "{n}", Summarise("4111111111111111", ""))
 	assert.Equal(t, "failed for {email}", Summarise("failed for ann@example.com", ""))
 }
 

@@ -3,6 +3,7 @@ package triage
 import (
 	"errors"
 	"fmt"
+	"math/big"
 	"slices"
 	"strings"
 
@@ -142,6 +143,14 @@ func scalarText(v wire.Value) (string, bool) {
 		return CleanText(text), true
 	case wire.KindBytes:
 		return text, isText(text)
+	case wire.KindFloat32, wire.KindFloat64, wire.KindDecimal: // PostgreSQL writes a number in full
+		text = string(appendValueJSON(nil, v, 0))
+		if number, ok := new(big.Rat).SetString(text); ok {
+			places, _ := number.FloatPrec()
+			_, scale, _ := v.Decimal()
+			return number.FloatString(max(places, int(scale))), true
+		}
+		return strings.Trim(text, `"`), true
 	default:
 		return strings.Trim(string(appendValueJSON(nil, v, 0)), `"`), true
 	}

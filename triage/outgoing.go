@@ -3,6 +3,7 @@ package triage
 import (
 	"encoding/hex"
 	"errors"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -51,10 +52,10 @@ type Outgoing struct {
 
 // Resend returns a message from dlq as user is to publish it again: with its
 // original routing key, and without what would misroute it, expire it or get it refused.
-func Resend(dlq string, m Message, id SendID, user string) (Outgoing, error) {
+func Resend(dlq string, m Message, id SendID, user string, own *OwnHeaders) (Outgoing, error) {
 	header, err := wire.ParseHeader(m.Header)
 	if err != nil {
-		return Outgoing{}, errors.New("its properties are malformed")
+		return Outgoing{}, errMalformed
 	}
 	record, restored := readRecord(header.Headers), m.forFramework(dlq, &header)
 	report := framework.Undo(restored)
@@ -68,23 +69,41 @@ func Resend(dlq string, m Message, id SendID, user string) (Outgoing, error) {
 		return Outgoing{}, errors.New("its recorded routing key is longer than AMQP allows")
 	}
 
+	header.ClearExpiration()
+	out.Header = rewrite(header, len(out.Body), user, id, func(name string) bool { return isSpent(name) || own.isMark(name) })
+	return out, nil
+}
+
+// Restore returns a stored message as user is to put it back in its DLQ, with its history.
+func Restore(m Message, user string) (Outgoing, error) {
+	header, err := wire.ParseHeader(m.Header)
+	if err != nil {
+		return Outgoing{}, errMalformed
+	}
+	frame := rewrite(header, len(m.Body), user, SendID{}, func(name string) bool { return slices.Contains(deliveryCounters, name) })
+	return Outgoing{ID: readRecord(header.Headers).send, RoutingKey: m.RoutingKey, Header: frame, Body: m.Body}, nil
+}
+
+var errMalformed = errors.New("its properties are malformed")
+
+// rewrite returns a frame without the headers that omit reports, with a token
+// unless id is zero, and with a user_id that user may not claim moved to a header.
+func rewrite(header wire.Header, bodySize int, user string, id SendID, omit func(string) bool) []byte {
 	buffer := scratchBuffers.Get().(*scratchBuffer)
 	defer scratchBuffers.Put(buffer)
 	foreign := header.UserID != "" && header.UserID != user
-	fields := header.Headers.AppendWithout(buffer[:0], func(name string) bool {
-		return isSpent(name) || foreign && name == UserIDHeader
-	})
-	fields = wire.AppendText(fields, SendHeader, id.String())
+	fields := header.Headers.AppendWithout(buffer[:0], func(name string) bool { return omit(name) || foreign && name == UserIDHeader })
+	if id != (SendID{}) {
+		fields = wire.AppendText(fields, SendHeader, id.String())
+	}
 	if foreign {
 		fields = wire.AppendText(fields, UserIDHeader, header.UserID)
 	}
 	if header.UserID != user {
 		header.ClearUserID()
 	}
-	header.ClearExpiration()
 	header.Headers = wire.Table(fields)
-	out.Header = header.Append(make([]byte, 0, len(fields)+128), len(out.Body))
-	return out, nil
+	return header.Append(make([]byte, 0, len(fields)+128), bodySize)
 }
 
 // isSpent reports a header that belongs to a message's last journey. RabbitMQ 3

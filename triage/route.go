@@ -55,7 +55,8 @@ type Rules struct {
 	Routes []*Route
 	Owners []*Owner
 	// Notify is the webhooks for Coroner's own troubles, and for open letters that no other hears of.
-	Notify []string
+	Notify  []string
+	Headers OwnHeaders
 }
 
 // Routing is what the rules made of one letter.

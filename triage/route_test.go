@@ -163,7 +163,7 @@ func TestResendKeepsEveryOtherByte(t *testing.T) {
 			"CC": 1, "BCC": 1, "x-delivery-count": 1, "x-acquired-count": 1, triage.SendHeader: "1-1",
 		})
 		header := wire.Header{Headers: spent + kept, UserID: "coroner", Expiration: "1", MessageID: wiretest.Text().Draw(t, "id")}
-		out, err := triage.Resend("dlq", triage.Message{Header: string(header.Append(nil, 1)), RoutingKey: "dlq", Body: []byte("b")}, id, "coroner")
+		out, err := triage.Resend("dlq", triage.Message{Header: string(header.Append(nil, 1)), RoutingKey: "dlq", Body: []byte("b")}, id, "coroner", &triage.OwnHeaders{})
 		require.NoError(t, err)
 
 		header.Headers, header.Expiration = kept+"\x0ex-coroner-sendS\x00\x00\x00\x047-ff", ""

@@ -1,6 +1,7 @@
 package triage
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"slices"
@@ -92,13 +93,18 @@ func (s *Selector) addState(word string) error {
 	return nil
 }
 
-// String returns the terms as they were given.
+// String returns the terms as flags.
 func (s *Selector) String() string {
 	parts := make([]string, len(s.Terms))
 	for i, term := range s.Terms {
 		parts[i] = "--" + strings.ReplaceAll(term.Key, "_", "-") + " " + ShellWord(term.Value)
 	}
-	return strings.Join(parts, " ")
+	return cmp.Or(strings.Join(parts, " "), "--all")
+}
+
+// HasOnly reports whether every term has one of the keys.
+func (s *Selector) HasOnly(keys ...string) bool {
+	return !slices.ContainsFunc(s.Terms, func(t Term) bool { return !slices.Contains(keys, t.Key) })
 }
 
 // MarshalJSON returns the terms.

@@ -45,6 +45,8 @@ type Lineage struct {
 	FirstDied time.Time
 	// Superseded says that it died on a try that failed, and that a later try did not.
 	Superseded bool
+	// If the send was a replay's, these say which, and its place there.
+	ReplayID, FlowID, Position int64
 }
 
 // Parent is what the store knows of the send that a letter says it came from.
@@ -80,9 +82,11 @@ type Send struct {
 	DueAt      time.Time
 	BodySize   int
 	HeaderSize int
-	Tries      int // that the broker refused
+	Tries      int   // that the broker refused
+	Position   int64 // in its replay
 
 	Expired   bool // past its max_age
+	Closed    bool // it is a replay's, and its letter is no longer open
 	DiedAgain bool // a try whose result was not recorded has come back as a letter
 }
 
@@ -111,6 +115,7 @@ func (o Outcome) State() State {
 // Result is what became of one try. Without an outcome, the send is due again after Retry.
 type Result struct {
 	SendID
+	FlowID  int64
 	Outcome Outcome
 	Error   string
 	Retry   time.Duration
@@ -118,10 +123,14 @@ type Result struct {
 
 // Dismissal returns the result of a send of the flow that is no longer to be made.
 func (s *Send) Dismissal(flow *Flow) (Result, bool) {
-	result := Result{SendID: s.SendID, Outcome: Skipped}
+	result := Result{SendID: s.SendID, FlowID: flow.ID, Outcome: Skipped}
 	switch {
 	case s.DiedAgain:
 		result.Outcome = DiedAgain
+	case s.Closed:
+		result.Error = "it was no longer open"
+	case flow.Replay != nil && flow.Replay.State == Cancelled:
+		result.Error = "its replay was cancelled"
 	case flow.Withdrawn:
 		result.Error = "not re-published: the route " + strconv.Quote(flow.Route) + " is gone, or no longer re-publishes"
 	case s.Expired && flow.Problem != "":
@@ -134,10 +143,11 @@ func (s *Send) Dismissal(flow *Flow) (Result, bool) {
 	return result, true
 }
 
-// Flow is the sends of one route to one queue.
+// Flow is the sends of one route, or one replay, to one queue.
 type Flow struct {
 	ID      int64
 	Route   string
+	Replay  *Replay
 	SentAt  time.Time // when its last window went, by this process's clock
 	Sent    int       // the size of that window
 	Problem string    // what holds it up
@@ -149,4 +159,9 @@ type Flow struct {
 // FlowID identifies a flow in the store.
 func FlowID(lane Lane, route string) int64 {
 	return fingerprint(string(lane.Kind), lane.Source, lane.Vhost, lane.Name, route).id()
+}
+
+// ReplayFlowID is FlowID for a replay.
+func ReplayFlowID(lane Lane, replayID int64) int64 {
+	return FlowID(lane, "\x00"+strconv.FormatInt(replayID, 10))
 }

@@ -18,8 +18,16 @@ type Trend struct {
 	Now         time.Time
 	Minutes     [TrendMinutes]int64 // letters, by how many minutes ago
 	First, Last time.Time           // to the minute
-	// Recent and Before count the letters of all groups with the same origin, by reason.
-	Recent, Before map[Reason]int64
+	Mix         Mix
+}
+
+// Mix is the letters of all groups with one origin, by reason.
+type Mix []Share
+
+// Share counts the letters with one reason lately, and in the hour before.
+type Share struct {
+	Reason         Reason
+	Recent, Before int64
 }
 
 // span returns the letters in minutes from up to to, and how many of those minutes have passed since the first letter.
@@ -46,33 +54,37 @@ func (t *Trend) PerMinute() float64 {
 // Live reports whether letters are dying now, as opposed to being an old backlog.
 func (t *Trend) Live() bool { return t.PerMinute() > 0 }
 
-// Spike returns the earlier rate, and whether the recent one is far above it.
-func (t *Trend) Spike() (baseline float64, isSpike bool) {
-	recent, _ := t.span(0, RecentMinutes)
-	letters, minutes := t.span(RecentMinutes, TrendMinutes)
-	if minutes < RecentMinutes {
-		return 0, false
+// Spike looks at each run of RecentMinutes that has ended since a time. It returns
+// the highest rate that is far above the one before it, and that one, or else zeros.
+func (t *Trend) Spike(since time.Time) (peak, baseline float64) {
+	for ago := range min(int(min(t.Now.Sub(since), time.Hour).Minutes())+1, TrendMinutes) {
+		recent, recentMinutes := t.span(ago, ago+RecentMinutes)
+		letters, minutes := t.span(ago+RecentMinutes, TrendMinutes)
+		rate, before := float64(recent)/max(recentMinutes, 1), float64(letters)/max(minutes, 1)
+		if minutes >= RecentMinutes && recent >= leastForTrend && rate >= spikeFactor*before && rate > peak {
+			peak, baseline = rate, before
+		}
 	}
-	baseline = float64(letters) / minutes
-	return baseline, recent >= leastForTrend && t.PerMinute() >= spikeFactor*baseline
+	return peak, baseline
 }
 
 // ShiftTo returns the reason that dominated the origin before, if reason has taken its place, or else "".
-func (t *Trend) ShiftTo(reason Reason) Reason {
-	if before := dominant(t.Before); dominant(t.Recent) == reason && before != reason {
+func (m Mix) ShiftTo(reason Reason) Reason {
+	before := m.dominant(func(s Share) int64 { return s.Before })
+	if before != reason && m.dominant(func(s Share) int64 { return s.Recent }) == reason {
 		return before
 	}
 	return ""
 }
 
-func dominant(letters map[Reason]int64) Reason {
+func (m Mix) dominant(letters func(Share) int64) Reason {
 	var total int64
-	for _, n := range letters {
-		total += n
+	for _, share := range m {
+		total += letters(share)
 	}
-	for reason, n := range letters {
-		if n >= leastForTrend && float64(n) >= dominantShare*float64(total) {
-			return reason
+	for _, share := range m {
+		if n := letters(share); n >= leastForTrend && float64(n) >= dominantShare*float64(total) {
+			return share.Reason
 		}
 	}
 	return ""

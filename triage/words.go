@@ -41,7 +41,7 @@ func ResumeCommand(dlq DLQ) string {
 	return command + ShellWord(dlq.Queue)
 }
 
-var plainWord = regexp.MustCompile(`^[\w.:/@-]+$`)
+var plainWord = regexp.MustCompile(`^[\w.,:/@-]+$`)
 
 // ShellWord quotes text, if it needs it, so that a shell passes it on as one argument.
 func ShellWord(text string) string {

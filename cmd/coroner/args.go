@@ -3,11 +3,14 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"os"
 	"os/user"
 	"strconv"
 
 	"github.com/spf13/cobra"
+
+	"coroner/triage"
 )
 
 // oneName accepts one argument.
@@ -37,6 +40,27 @@ func idOf(args []string) int64 {
 }
 
 func addJSON(cmd *cobra.Command) *bool { return cmd.Flags().Bool("json", false, "print JSON") }
+
+// addLimit gives a command --limit, and returns a function that reads it.
+func addLimit(cmd *cobra.Command, usual uint32) func() int {
+	limit := cmd.Flags().Uint32("limit", usual, "take at most this `many`; 0 is all")
+	return func() int { return int(min(*limit, math.MaxInt32)) }
+}
+
+// explainFlag words an error that completes a sentence about a flag's value.
+func explainFlag(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("it %w", err)
+}
+
+// addAct gives a command --note.
+func addAct(cmd *cobra.Command) *triage.Act {
+	act := &triage.Act{Who: operator()}
+	cmd.Flags().StringVar(&act.Note, "note", "", "why, for the audit log")
+	return act
+}
 
 // operator names the person at the terminal, as well as that can be known.
 func operator() string {

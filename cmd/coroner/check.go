@@ -81,6 +81,9 @@ func printConfig(out io.Writer, c *config.Config) error {
 		table.row("route", route.Name, describeRule(&route.Rule))
 		table.row("", "", describeHandler(route)+describeWebhooks(slices.Concat(route.Webhooks, route.Feeds))+describeThreshold(route.Threshold))
 	}
+	if len(c.Webhooks) > 0 && len(c.Rules.Notify) == 0 {
+		table.line("With no notify, no webhook hears of a DLQ in trouble, or of letters that no route or owner reports.")
+	}
 	table.line("The settings are valid: %s, %s and %s.",
 		triage.Plural(len(c.Sources), "source"), triage.Plural(len(c.Rules.Routes), "route"), triage.Plural(len(c.Rules.Owners), "owner"))
 	return table.Flush()

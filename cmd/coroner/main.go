@@ -24,6 +24,9 @@ const (
 // failure is an error met after the command line and the settings were accepted.
 type failure struct{ error }
 
+// usage is a fault in the command line that shows only once the work has begun.
+type usage struct{ error }
+
 func failed(err error) error {
 	if err == nil {
 		return nil
@@ -61,6 +64,8 @@ func newRoot(env config.Env) *cobra.Command {
 	path := root.PersistentFlags().StringP("config", "c", "", "the config file, in place of CORONER_CONFIG")
 	root.PersistentPreRun = func(*cobra.Command, []string) { env = env.WithFile(*path) }
 	root.AddCommand(newServe(&env), newCheck(&env), newRoutes(&env), newWebhooks(&env), newSilence(env),
+		newGroups(env), newList(env), newShow(env), newStatus(env), newArchive(env), newReopen(env),
+		newReplay(&env), newReplays(env), newEdit(&env), newRestore(&env),
 		newMigrate(env), newPause(env), newResume(env), newVersion())
 	return root
 }
@@ -96,5 +101,8 @@ func withStore(env config.Env, work func(*archive.Store) error) error {
 		return err
 	}
 	defer store.Close()
-	return failed(work(store))
+	if err = work(store); errors.As(err, new(usage)) {
+		return err
+	}
+	return failed(err)
 }

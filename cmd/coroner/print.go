@@ -4,13 +4,18 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"os"
 	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
 	"unicode"
+	"unicode/utf16"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"coroner/triage"
 )
 
 // table aligns columns. Its cells can hold any text.
@@ -25,17 +30,32 @@ func (t table) row(cells ...string) {
 	fmt.Fprintln(t, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
 }
 
+// heading is a row after a blank line.
+func (t table) heading(cells ...string) {
+	t.line("")
+	t.row(cells...)
+}
+
 // line writes text that spans the columns.
 func (t table) line(format string, args ...any) { t.row(fmt.Sprintf(format, args...)) }
 
 // inert escapes what a terminal would act on, or a reader would not see.
-func inert(text string) string {
+func inert(text string) string { return escape(text, func(rune) bool { return false }, goEscape) }
+
+// inertLines is inert for text that keeps its lines and tabs.
+func inertLines(text string) string {
+	return escape(strings.ReplaceAll(text, "\r\n", "\n"), func(r rune) bool { return r == '\n' || r == '\t' }, goEscape)
+}
+
+func goEscape(r rune) string { return strings.Trim(strconv.QuoteRune(r), "'") }
+
+func escape(text string, keep func(rune) bool, spell func(rune) string) string {
 	var b strings.Builder
 	for _, r := range text {
-		if unicode.IsPrint(r) {
+		if unicode.IsPrint(r) || keep(r) {
 			b.WriteRune(r)
 		} else {
-			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+			b.WriteString(spell(r))
 		}
 	}
 	return b.String()
@@ -49,9 +69,39 @@ func say(cmd *cobra.Command, format string, args ...any) error {
 
 func showTime(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05 MST") }
 
+// printJSON escapes what encoding/json leaves and a terminal could act on.
 func printJSON[T any](out io.Writer, value T) error {
-	encoder := json.NewEncoder(out)
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
-	return encoder.Encode(value)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	_, err := io.WriteString(out, inertJSON(text.String()))
+	return err
 }
+
+func inertJSON(text string) string {
+	return escape(text, func(r rune) bool { return r == '\n' }, func(r rune) (escaped string) {
+		for _, unit := range utf16.AppendRune(nil, r) {
+			escaped += fmt.Sprintf(`\u%04x`, unit)
+		}
+		return escaped
+	})
+}
+
+func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
+
+// ago says roughly how long ago a time was.
+func ago(t time.Time) string {
+	d := time.Since(t)
+	for _, unit := range []time.Duration{24 * time.Hour, time.Hour, time.Minute} {
+		if d >= 2*unit {
+			return strconv.Itoa(int(d/unit)) + triage.FormatDuration(unit)[1:] + " ago"
+		}
+	}
+	return strconv.Itoa(max(int(d.Seconds()), 0)) + "s ago"
+}
+
+func id(n int64) string { return strconv.FormatInt(n, 10) }

@@ -86,7 +86,7 @@ func printTrial(out io.Writer, trial *ops.Trial, since time.Time) error {
 	}
 	t.row("WOULD CHANGE", "FROM", "TO", "LETTERS", "EXAMPLE ID")
 	for _, c := range trial.Changes {
-		t.row(string(c.Of), cmp.Or(c.From, none), cmp.Or(c.To, none), n(c.Letters), strconv.FormatInt(c.Example, 10))
+		t.row(string(c.Of), cmp.Or(c.From, none), cmp.Or(c.To, none), n(c.Letters), id(c.Example))
 	}
 	return t.Flush()
 }

@@ -45,10 +45,7 @@ func (f selectorFlag) Set(value string) error {
 	if !f.allowed {
 		return fmt.Errorf("this command is about whole groups; use --%s", strings.Join(triage.GroupKeys, ", --"))
 	}
-	if err := f.selector.Add(triage.Term{Key: f.key, Value: value}, time.Now()); err != nil {
-		return fmt.Errorf("it %w", err)
-	}
-	return nil
+	return explainFlag(f.selector.Add(triage.Term{Key: f.key, Value: value}, time.Now()))
 }
 
 // addSelector gives a command a flag for each of the keys, and returns the selector that they fill.
@@ -61,6 +58,25 @@ func addSelector(cmd *cobra.Command, keys []string) *triage.Selector {
 	completeWith(cmd, "reason", triage.Reasons)
 	completeWith(cmd, "state", triage.States)
 	return selector
+}
+
+// requireSelector makes a command refuse an empty selector without --all.
+func requireSelector(cmd *cobra.Command, selector *triage.Selector) {
+	all := cmd.Flags().Bool("all", false, "select every letter")
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		if len(selector.Terms) == 0 && !*all {
+			return fmt.Errorf("say which letters, as in: %s --group 12; or give --all", cmd.CommandPath())
+		}
+		return nil
+	}
+}
+
+// onlyFlags refuses arguments, which are usually a selector without its flag.
+func onlyFlags(cmd *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return fmt.Errorf("%.40q is not a flag or a command; select with flags, as in: %s --origin orders", args[0], cmd.CommandPath())
+	}
+	return nil
 }
 
 func completeWith[T ~string](cmd *cobra.Command, flag string, choices []T) {
@@ -78,8 +94,6 @@ func (f durationFlag) String() string { return triage.FormatDuration(*f.value) }
 func (durationFlag) Type() string     { return "duration" }
 
 func (f durationFlag) Set(text string) (err error) {
-	if *f.value, err = triage.ParseDuration(text); err != nil {
-		return fmt.Errorf("it %w", err)
-	}
-	return nil
+	*f.value, err = triage.ParseDuration(text)
+	return explainFlag(err)
 }

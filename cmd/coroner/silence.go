@@ -1,11 +1,9 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -23,16 +21,13 @@ func newSilence(env config.Env) *cobra.Command {
 		Long: `Hold back the alerts about some groups for a while. Letters are still stored and routed.
 When the silence ends, webhooks hear how things stand then.`,
 		Example: `  coroner silence --origin 'billing.*' --for 2h --note 'fix is being deployed'`,
-		Args:    cobra.NoArgs,
+		Args:    onlyFlags,
 	}
 	selector, lasts := addSelector(cmd, triage.GroupKeys), time.Hour
 	cmd.Flags().Var(durationFlag{&lasts}, "for", "how long it lasts")
-	all := cmd.Flags().Bool("all", false, "silence everything")
+	requireSelector(cmd, selector)
 	note := cmd.Flags().String("note", "", "why, for the next person on call")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if len(selector.Terms) == 0 && !*all {
-			return errors.New("say what to silence, as in: coroner silence --origin orders --for 2h; or give --all")
-		}
 		if lasts <= 0 {
 			return errors.New("--for is no time at all; write it as --for 2h")
 		}
@@ -65,7 +60,7 @@ func newSilenceList(env config.Env) *cobra.Command {
 			t := newTable(cmd.OutOrStdout())
 			t.row("ID", "UNTIL", "BY", "SELECTOR", "NOTE")
 			for _, s := range silences {
-				t.row(strconv.FormatInt(s.ID, 10), showTime(s.ExpiresAt), s.CreatedBy, cmp.Or(s.Selector.String(), "--all"), s.Note)
+				t.row(id(s.ID), showTime(s.ExpiresAt), s.CreatedBy, s.Selector.String(), s.Note)
 			}
 			return t.Flush()
 		})
@@ -78,7 +73,7 @@ func newSilenceLift(env config.Env) *cobra.Command {
 		Use: "lift ID", Short: "End a silence now", Args: oneID,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return withSchema(cmd, env, func(ctx context.Context, store *archive.Store) error {
-				lifted, err := store.LiftSilence(ctx, idOf(args))
+				lifted, err := store.LiftSilence(ctx, idOf(args), triage.Act{Who: operator()})
 				if err == nil && !lifted {
 					err = fmt.Errorf("no silence %s is in force; see: coroner silence list", args[0])
 				}

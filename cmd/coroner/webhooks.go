@@ -104,7 +104,7 @@ func newWebhooksRetry(env *config.Env) *cobra.Command {
 				if !slices.ContainsFunc(hooks, func(h archive.Webhook) bool { return h.Name == args[0] }) {
 					return fmt.Errorf("no webhook %q is known; see: coroner webhooks", args[0])
 				}
-				letters, err := store.RetryWebhook(ctx, args[0])
+				letters, err := store.RetryWebhook(ctx, args[0], triage.Act{Who: operator()})
 				if err != nil {
 					return err
 				}

@@ -11,6 +11,9 @@ import (
 
 const databaseExample = "postgres://user:password@host:5432/database"
 
+// defaultConnections is enough for draining, for upkeep and for each kind of handler at once.
+const defaultConnections = 12
+
 // Database returns how to connect to PostgreSQL.
 func (e Env) Database() (*pgxpool.Config, error) {
 	raw := string(e.DatabaseURL)
@@ -34,6 +37,9 @@ func (e Env) Database() (*pgxpool.Config, error) {
 	if err != nil { // its text can hold the password
 		return nil, errors.New("CORONER_DATABASE_URL cannot be parsed; write it as " + databaseExample + "?sslmode=require, " +
 			"with any space or % in the password percent-encoded, and check the port and each parameter")
+	}
+	if !strings.Contains(raw, "pool_max_conns") {
+		config.MaxConns = defaultConnections
 	}
 	return config, nil
 }

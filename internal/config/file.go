@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"coroner/consumer"
+	"coroner/internal/broker"
 	"coroner/sinks/webhook"
 	"coroner/triage"
 )
@@ -35,6 +36,25 @@ func (e Env) WithFile(path string) Env {
 	return e
 }
 
+// Reach returns the broker of each source, for a command that talks to a broker without draining it.
+// For that, CORONER_AMQP_URL makes a source by itself.
+func (e Env) Reach() (map[string]broker.Endpoint, error) {
+	endpoints := map[string]broker.Endpoint{}
+	c, err := e.Load(Reaching)
+	if err != nil {
+		return nil, err
+	}
+	if e.AMQPURL != "" {
+		if endpoints[defaultSource], err = e.endpoint(); err != nil {
+			return nil, err
+		}
+	}
+	for _, source := range c.Sources {
+		endpoints[source.Name] = source.Endpoint
+	}
+	return endpoints, nil
+}
+
 // Scope says how much of the settings a command needs.
 type Scope int
 
@@ -44,6 +64,8 @@ const (
 	Serving Scope = iota
 	// Checking reads all that is there.
 	Checking
+	// Reaching reads the file's sources, and not the secrets of its webhooks.
+	Reaching
 	// Routing reads only routes and owners, so it needs none of the secrets.
 	Routing
 	// Alerting reads webhooks too, and no source.
@@ -70,7 +92,7 @@ func (e Env) load(scope Scope, data []byte) (*Config, error) {
 	if e.ConfigFile != "" && !whole.given() && len(d.problems) == 0 {
 		whole.refuse("is empty; write routes: [] if that is meant")
 	}
-	top := whole.fields("sources", "webhooks", "notify", "owners", "routes")
+	top := whole.fields("sources", "webhooks", "notify", "owners", "routes", "headers")
 	c := &Config{}
 
 	var envErr error
@@ -82,7 +104,7 @@ func (e Env) load(scope Scope, data []byte) (*Config, error) {
 			c.Sources = append(c.Sources, source)
 		}
 	}
-	if scope <= Checking {
+	if scope <= Reaching {
 		c.Sources = readSources(top.get("sources"), c.Sources)
 	}
 
@@ -90,13 +112,14 @@ func (e Env) load(scope Scope, data []byte) (*Config, error) {
 	if hook != nil {
 		c.Webhooks = append(c.Webhooks, hook)
 	}
-	c.Webhooks = readWebhooks(top.get("webhooks"), c.Webhooks, scope != Routing)
+	c.Webhooks = readWebhooks(top.get("webhooks"), c.Webhooks, scope != Routing && scope != Reaching)
 
 	r := &ruleReader{sources: c.Sources, webhooks: c.Webhooks, used: map[string]bool{}}
 	c.Rules = r.read(top.get("routes"), top.get("owners"))
 	if c.Rules.Notify = r.alertWebhooks(top.get("notify")); hook != nil && !top.get("notify").given() {
 		c.Rules.Notify = []string{hook.Name}
 	}
+	c.Rules.Headers = readOwnHeaders(top.get("headers"))
 	r.warnOfUnused(top.get("webhooks"))
 	if err := errors.Join(envErr, hookErr, d.err()); err != nil {
 		return nil, err

@@ -53,12 +53,12 @@ func (r *ruleReader) republish(n node) *triage.Republish {
 	scan(f.get("jitter"), &h.Jitter, between(0, 1))
 	scan(f.get("max_attempts"), &h.MaxAttempts, wholeUpTo(maxAttempts))
 	scan(f.get("max_age"), &h.MaxAge, parsePositiveDuration)
-	scan(f.get("rate"), &h.Rate, parseRate)
+	scan(f.get("rate"), &h.Rate, ParseRate)
 	scan(f.get("max_depth"), &h.MaxDepth, wholeUpTo(math.MaxInt32))
 	if longest := f.get("max_delay"); scan(longest, &h.MaxDelay, triage.ParseDuration) && h.MaxDelay < h.Delay {
 		longest.refuse("is below delay (%s); raise it, or remove it", triage.FormatDuration(h.Delay))
 	}
-	if to := f.get("to"); scan(to, &h.To, func(name string) (string, error) { return name, checkQueueName(name) }) &&
+	if to := f.get("to"); scan(to, &h.To, func(name string) (string, error) { return name, CheckQueueName(name) }) &&
 		r.drains(func(queue string) bool { return queue == h.To }) {
 		to.warn("is a DLQ that Coroner drains, so the letters come straight back; name a queue that your own consumer reads")
 	}

@@ -108,6 +108,17 @@ func (r *ruleReader) match(n node) (m triage.Match) {
 	return m
 }
 
+func readOwnHeaders(n node) (own triage.OwnHeaders) {
+	f := n.fields("origin", "error", "error_type", "type")
+	for key, names := range map[string]*[]string{"origin": &own.Origin, "error": &own.Error, "error_type": &own.ErrorType, "type": &own.MessageType} {
+		f.get(key).names(func(_ node, name string) error {
+			*names = append(*names, name)
+			return nil
+		})
+	}
+	return own
+}
+
 func readHeaders(n node, m *triage.Match) {
 	if !n.is(yaml.MappingNode) {
 		n.texts(func(_ node, text string) error { return m.Add("header", text) })

@@ -73,7 +73,7 @@ func readSource(f fields) (s consumer.Source, usable bool) {
 	}
 	s.Queues = queues
 	scan(f.get("delivery_limit"), &s.DeliveryLimit, wholeUpTo(math.MaxInt32))
-	scan(f.get("max_rate"), &s.MaxRate, parseRate)
+	scan(f.get("max_rate"), &s.MaxRate, ParseRate)
 	for _, key := range []string{"management_url", "discover", "exclude"} {
 		if n := f.get(key); n.given() {
 			n.names(func(node, string) error { return nil })

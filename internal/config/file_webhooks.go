@@ -95,11 +95,14 @@ func readDestination(f fields, hook *webhook.Hook) {
 			f.get(key).refuse("is only for the format pagerduty; remove it")
 			continue
 		}
+		if f.get(key).given() && len(f.get(key).items()) == 0 {
+			f.get(key).refuse("has no value; give it one, or remove it")
+		}
 		for _, item := range f.get(key).items() {
 			secretText(item, func(text string) error { return addSecret(hook, text) })
 		}
 	}
-	if hook.Format == webhook.PagerDuty && !f.get("secret").given() {
+	if hook.Format == webhook.PagerDuty && !f.get("secret").given() && !f.get("routing_key").given() {
 		f.require("routing_key", `"${PAGERDUTY_KEY}"`)
 	}
 	for _, header := range f.get("headers").entries("{Authorization: \"Bearer ${TOKEN}\"}") {

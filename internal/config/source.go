@@ -78,14 +78,15 @@ func (l *queueList) add(name string) error {
 	case len(*l) == maxQueues:
 		return fmt.Errorf("names more than %d queues; divide them among several processes", maxQueues)
 	}
-	err := checkQueueName(name)
+	err := CheckQueueName(name)
 	if err == nil {
 		*l = append(*l, name)
 	}
 	return err
 }
 
-func checkQueueName(name string) error {
+// CheckQueueName returns an error that completes a sentence about what holds the name.
+func CheckQueueName(name string) error {
 	switch {
 	case strings.Contains(name, "://") && strings.Contains(name, "@"):
 		return errors.New("holds a URL; give it queue names")

@@ -161,8 +161,8 @@ func wholeUpTo(most int) func(string) (int, error) {
 	}
 }
 
-// parseRate returns letters a second, or zero for unlimited.
-func parseRate(text string) (float64, error) {
+// ParseRate returns letters a second, or zero for unlimited. Its errors complete a sentence about the text.
+func ParseRate(text string) (float64, error) {
 	if strings.EqualFold(text, "unlimited") {
 		return 0, nil
 	}

@@ -338,7 +338,7 @@ func TestOnlyClearedResolvesInAlertmanagerAndPagerDuty(t *testing.T) {
 	trigger, _, _ := strings.Cut(pager.await("Gone quiet").Text, "\n")
 	require.Zero(t, pager.count("resolve"))
 
-	s.exec(`INSERT INTO coroner.count_delta (group_id, dlq_id, route, open) SELECT group_id, dlq_id, '', -1 FROM coroner.letter`)
+	s.run(0, "archive", "--origin", "orders")
 	s.await("the alert to end", func() bool { return len(firing()) == 0 })
 	pager.await(strings.Replace(trigger, "trigger", "resolve", 1))
 	s.run(0, "webhooks", "test", "am")

@@ -44,7 +44,8 @@ type Settings struct {
 	Queues      []string
 	HTTPAddr    string
 	ConfigFile  string
-	Extra       []string // NAME=value; these win
+	Extra       []string  // NAME=value; these win
+	Input       io.Reader // standard input, if any
 }
 
 // Process is a running coroner.
@@ -66,7 +67,7 @@ func (b Binary) Start(s Settings, args ...string) (*Process, error) {
 		"CORONER_CONFIG=" + s.ConfigFile,
 		"GORACE=halt_on_error=1 atexit_sleep_ms=0",
 	}, s.Extra...)
-	p.cmd.Stdout, p.cmd.Stderr = &p.output, &p.output
+	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = s.Input, &p.output, &p.output
 	if err := p.cmd.Start(); err != nil {
 		return nil, err
 	}

@@ -16,6 +16,7 @@ import (
 type Target struct {
 	Source string
 	Queue  string
+	Act    triage.Act
 }
 
 // find returns more than one DLQ only if the source has been pointed at several vhosts.
@@ -53,7 +54,7 @@ func list(dlqs []triage.DLQStatus) string {
 }
 
 // apply changes the target, and returns how it stood before.
-func (t Target) apply(ctx context.Context, store *archive.Store, change func(context.Context, int32) error) ([]triage.DLQStatus, error) {
+func (t Target) apply(ctx context.Context, store *archive.Store, change func(context.Context, triage.DLQStatus, triage.Act) error) ([]triage.DLQStatus, error) {
 	if _, err := store.CheckSchema(ctx); err != nil {
 		return nil, err
 	}
@@ -62,7 +63,7 @@ func (t Target) apply(ctx context.Context, store *archive.Store, change func(con
 		return nil, err
 	}
 	for _, dlq := range found {
-		if err := change(ctx, dlq.ID); err != nil {
+		if err := change(ctx, dlq, t.Act); err != nil {
 			return nil, err
 		}
 	}

@@ -67,7 +67,7 @@ func TryRules(ctx context.Context, store *archive.Store, rules *triage.Rules, si
 		t.routes[route] = &RouteTrial{Name: route.Name, NotRepublished: map[string]int{}}
 		t.Routes = append(t.Routes, t.routes[route])
 	}
-	err := store.ScanLetters(ctx, since, until, rules.ReadsBody(), func(stored archive.Stored) {
+	err := store.ScanLetters(ctx, since, until, rules, func(stored archive.Stored) {
 		stored.Letter.Routing = rules.Apply(stored.DLQ, stored.Letter)
 		t.add(stored)
 	})

@@ -148,6 +148,11 @@ func (t *Turn) SetProblem(problem string) bool {
 
 // Query makes one bounded call to the store.
 func (t *Turn) Query(call func(context.Context) error) error {
+	share := t.loop.queries[t.Kind]
+	if err := share.Acquire(t.storing, 1); err != nil {
+		return err
+	}
+	defer share.Release(1)
 	ctx, cancel := context.WithTimeout(t.storing, storeTimeout)
 	defer cancel()
 	return call(ctx)

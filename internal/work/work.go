@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"coroner/internal/outage"
 	"coroner/internal/pace"
 	"coroner/triage"
@@ -47,6 +49,8 @@ const (
 	minPoll   = 5 * time.Millisecond
 
 	errorRest = 2 * time.Second
+	// queriesAtOnce is for each kind of lane. It leaves connections for draining and for renewing leases.
+	queriesAtOnce = 2
 )
 
 // Loop runs a worker for each lane that is due and free.
@@ -58,6 +62,7 @@ type Loop struct {
 	outage  *outage.Log
 	pokes   chan struct{}
 	running sync.WaitGroup
+	queries map[triage.LaneKind]*semaphore.Weighted
 
 	mu    sync.Mutex
 	turns map[triage.Lane]*Turn
@@ -65,8 +70,12 @@ type Loop struct {
 
 // New prepares a loop.
 func New(store Store, replica triage.Replica, workers map[triage.LaneKind]Worker, log *slog.Logger) *Loop {
+	queries := map[triage.LaneKind]*semaphore.Weighted{}
+	for kind := range workers {
+		queries[kind] = semaphore.NewWeighted(queriesAtOnce)
+	}
 	return &Loop{
-		store: store, replica: replica, workers: workers, log: log,
+		queries: queries, store: store, replica: replica, workers: workers, log: log,
 		outage: outage.New(log, "cannot look for due work; retrying", "due work is found again"),
 		pokes:  make(chan struct{}, 1), turns: map[triage.Lane]*Turn{},
 	}
@@ -164,11 +173,12 @@ func (l *Loop) start(ctx context.Context, worker Worker, lane triage.Lane) *Turn
 }
 
 func (l *Loop) work(worker Worker, turn *Turn) {
-	bounded, cancel := context.WithTimeout(turn.ctx, storeTimeout)
-	defer cancel()
 	var taken bool
-	var err error
-	if turn.Lease, taken, err = l.store.Take(bounded, l.replica, turn.Lane); err != nil {
+	err := turn.Query(func(ctx context.Context) (err error) {
+		turn.Lease, taken, err = l.store.Take(ctx, l.replica, turn.Lane)
+		return err
+	})
+	if err != nil {
 		l.outage.Report(err)
 	}
 	if !taken {

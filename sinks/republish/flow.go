@@ -13,9 +13,10 @@ const firstWindow = 16
 type flow struct {
 	triage.Flow
 	triage.Pace
-	isRead   bool // so that SentAt, Sent and Problem are known, and from then on ours
+	isRead   bool // so that SentAt, Sent, Problem and the canary are known, and from then on ours
 	recorded bool // the store has them as they are
 
+	trial     trial
 	due       bool
 	notBefore time.Time
 	heldSince time.Time // when it was first found without room, or zero
@@ -32,8 +33,14 @@ type flow struct {
 func (f *flow) update(stored triage.Flow, rules *triage.Rules) bool {
 	if f.isRead {
 		stored.SentAt, stored.Sent, stored.Problem = f.SentAt, f.Sent, f.Problem
+		if stored.Replay != nil {
+			stored.Replay.Canary, stored.Replay.Sent = f.Replay.Canary, f.Replay.Sent
+		}
 	}
-	f.Flow, f.isRead = stored, true
+	if f.Flow, f.isRead = stored, true; f.Replay != nil {
+		f.Pace = f.Replay.Pace
+		return true
+	}
 	route := rules.Route(f.Route)
 	if route == nil || route.Republish == nil {
 		return f.Withdrawn
@@ -77,7 +84,7 @@ func (s *sender) setProblem(f *flow, problem string) {
 	if problem == f.Problem {
 		return
 	}
-	if f.Problem, f.recorded = problem, false; problem != "" && problem != s.logged {
+	if f.Problem, f.recorded = problem, false; problem != "" && problem != s.logged && f.Replay == nil {
 		s.logged = problem
 		s.Log.Warn("re-publishing has to wait", "route", f.Route, "problem", problem)
 	}

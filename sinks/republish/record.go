@@ -7,6 +7,17 @@ import (
 	"coroner/triage"
 )
 
+// keep holds results until the next record.
+func (s *sender) keep(f *flow, results []triage.Result) {
+	for _, result := range results {
+		result.FlowID = f.ID
+		s.results = append(s.results, result)
+		if f.Replay != nil && result.Outcome.State() == triage.Republished {
+			f.Replay.Sent++
+		}
+	}
+}
+
 // record commits the results in hand, however long the database takes to come back.
 func (s *sender) record() error {
 	var flows []triage.Flow
@@ -52,7 +63,12 @@ func (s *sender) giveUp(cause error) error {
 		}
 		if f.due = w.full && cause != nil; cause != nil {
 			for _, send := range w.sends {
-				s.results = append(s.results, failed(send, cause))
+				s.keep(f, []triage.Result{failed(send, cause)})
+			}
+		}
+		if f.Replay != nil && f.Replay.Pending == 0 {
+			if err := s.finish(f); err != nil {
+				return err
 			}
 		}
 	}

@@ -92,8 +92,13 @@ func (s *sender) step() (more bool, err error) {
 		return false, err
 	}
 	s.news = s.SetProblem("") || s.news
-	if f.wait(0); !f.due {
+	if f.wait(0); !f.due && f.Replay == nil {
 		s.setProblem(f, "")
+	}
+	if f.Replay != nil {
+		if err := s.steer(w); err != nil {
+			return false, err
+		}
 	}
 	if len(w.sends) == 0 || !s.keepRate(f) {
 		return true, nil
@@ -128,11 +133,8 @@ func (s *sender) keepRate(f *flow) bool {
 
 // admit cuts the window to what the queue has room for, and reports whether that is anything.
 func (s *sender) admit(w *window) (bool, error) {
-	var depth broker.Depth
-	if err := s.await(s.target.start(func() (err error) {
-		depth, err = s.target.look()
-		return err
-	})); err != nil {
+	depth, err := s.look()
+	if err != nil {
 		return false, err
 	}
 	f := w.flow
@@ -161,6 +163,14 @@ func (s *sender) admit(w *window) (bool, error) {
 	return false, nil
 }
 
+func (s *sender) look() (depth broker.Depth, err error) {
+	err = s.await(s.target.start(func() (err error) {
+		depth, err = s.target.publisher.Look(s.Name)
+		return err
+	}))
+	return depth, err
+}
+
 func noRoom(f *flow) string {
 	switch {
 	case f.MaxDepth > 0:
@@ -176,12 +186,15 @@ func (s *sender) publish(w *window) error {
 	f := w.flow
 	s.setProblem(f, "")
 	f.cursor = w.sends[len(w.sends)-1]
-	sends, messages, unfit := s.target.prepare(w)
-	s.results = append(s.results, unfit...)
+	sends, messages, unfit := s.target.prepare(w, &s.worker.settings.Load().rules.Headers)
+	s.keep(f, unfit)
 	if len(sends) == 0 {
 		return nil
 	}
 	f.noteSent(len(sends))
+	if r := f.Replay; r != nil {
+		r.Reached = max(r.Reached, f.cursor.Position)
+	}
 
 	var results []triage.Result
 	done := s.target.start(func() (err error) {
@@ -193,7 +206,7 @@ func (s *sender) publish(w *window) error {
 		storeErr = s.readAhead(f)
 	}
 	err := s.await(done)
-	s.results = append(s.results, results...)
+	s.keep(f, results)
 	f.wait(time.Until(f.allowedAt()))
 	if s.target.nacked {
 		s.next.release()

@@ -56,14 +56,12 @@ func (t *target) start(call func() error) <-chan error {
 	return done
 }
 
-func (t *target) look() (broker.Depth, error) { return t.publisher.Look(t.queue) }
-
 // prepare returns the sends of a window that can be published, with their messages, and the results of the others.
-func (t *target) prepare(w *window) (sends []triage.Send, messages []triage.Outgoing, unfit []triage.Result) {
+func (t *target) prepare(w *window, own *triage.OwnHeaders) (sends []triage.Send, messages []triage.Outgoing, unfit []triage.Result) {
 	sends, messages = make([]triage.Send, 0, len(w.sends)), make([]triage.Outgoing, 0, len(w.sends))
 	for _, send := range w.sends {
 		stored, found := w.messages[send.LetterID]
-		message, err := triage.Resend(stored.DLQ, stored.Message, send.SendID, t.publisher.User())
+		message, err := triage.Resend(stored.DLQ, stored.Message, send.SendID, t.publisher.User(), own)
 		if !found {
 			err = errors.New("its payload is no longer stored")
 		} else if err == nil {

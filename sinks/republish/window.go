@@ -91,12 +91,16 @@ func (s *sender) read(f *flow, limit int) (*window, error) {
 	if !f.update(stored, s.worker.settings.Load().rules) && s.target != nil {
 		return nil, errNotOurs
 	}
+	if f.Replay != nil && f.Replay.State == triage.Paused {
+		due = nil
+	}
 	blamed := f.Flow
 	blamed.Problem, blamed.Withdrawn = cmp.Or(s.Problem, f.Problem), f.Withdrawn && s.target != nil
 	w.sends = slices.DeleteFunc(due, func(send triage.Send) bool {
 		result, dismissed := send.Dismissal(&blamed)
 		if dismissed {
-			s.results, f.rewoundAt = append(s.results, result), time.Time{} // which records it before the next read
+			s.keep(f, []triage.Result{result})
+			f.rewoundAt = time.Time{} // which records it before the next read
 		}
 		return dismissed
 	})
@@ -154,7 +158,11 @@ func (s *sender) load(w *window, wait bool) error {
 	}
 	w.reserved = weight
 	err := s.Query(func(ctx context.Context) (err error) {
-		w.messages, err = s.worker.store.Messages(ctx, s.Lease, ids)
+		if r := w.flow.Replay; r != nil && r.IsEdit {
+			w.messages, err = s.worker.store.EditedMessage(ctx, s.Lease, r.ID, ids[0])
+		} else {
+			w.messages, err = s.worker.store.Messages(ctx, s.Lease, ids)
+		}
 		return err
 	})
 	w.checkedAt = time.Now()

@@ -23,6 +23,7 @@ func renderAlertmanager(h *Hook, p *alert.Post, now time.Time) ([]byte, error) {
 		Source      string         `json:"source,omitzero"`
 		DLQ         string         `json:"dlq,omitzero"`
 		Replica     string         `json:"replica,omitzero"`
+		Replay      string         `json:"replay,omitzero"`
 		Group       string         `json:"group,omitzero"`
 		Owner       string         `json:"owner,omitzero"`
 		Origin      string         `json:"origin,omitzero"`
@@ -48,11 +49,14 @@ func renderAlertmanager(h *Hook, p *alert.Post, now time.Time) ([]byte, error) {
 			labels{Name: "CoronerDLQNotDrained", Severity: p.Severity, Source: name(a.Source), DLQ: name(a.DLQ), Replica: name(a.Replica)},
 			annotations{n.Title, n.Text(3000)}, now, now.Add(firingFor + h.RepeatInterval),
 		}
-		if l := &s.Labels; a.Deaths != nil {
+		switch l := &s.Labels; {
+		case a.Deaths != nil:
 			l.Name, l.Group, l.Owner = "DeadLetters", strconv.FormatInt(a.GroupID, 10), name(a.Owner)
 			l.Origin, l.Reason, l.MessageType = name(a.Origin), string(a.Reason), name(a.MessageType)
-		} else if a.Replica != "" {
+		case a.Replica != "":
 			l.Name = "CoronerDatabaseDown"
+		case a.ReplayID != 0:
+			l.Name, l.Replay = "CoronerReplayPaused", strconv.FormatInt(a.ReplayID, 10)
 		}
 		// Alertmanager joins this to the alert that it has only if their times overlap.
 		if a.IsResolved() {

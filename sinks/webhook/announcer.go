@@ -18,6 +18,7 @@ type announcer struct {
 	poster
 	board    alert.Board
 	seen     int64
+	seenAt   time.Time
 	postedAt time.Time
 }
 
@@ -54,7 +55,7 @@ func (a *announcer) plan(look archive.Look) (posts []*alert.Post, err error) {
 			return err
 		}
 		a.board.Observe(changes)
-		a.seen = changes.Version
+		a.seen, a.seenAt = changes.Version, changes.Now
 		due, since := a.board.Due(), map[int64]time.Time{}
 		for _, subject := range due {
 			if subject.Trouble == nil {
@@ -63,7 +64,7 @@ func (a *announcer) plan(look archive.Look) (posts []*alert.Post, err error) {
 		}
 		var trends map[int64]*triage.Trend
 		if len(since) > 0 {
-			trends, err = a.worker.store.Trends(ctx, since)
+			trends, err = a.worker.store.Trends(ctx, since, a.hook.RecentTime())
 		}
 		if err == nil {
 			posts = a.board.Plan(due, trends)
@@ -98,7 +99,7 @@ func (a *announcer) post(post *alert.Post) (bool, error) {
 }
 
 func (a *announcer) save() error {
-	progress := archive.Progress{Watches: a.board.TakeChanged(), Seen: a.seen, Tally: a.tally}
+	progress := archive.Progress{Watches: a.board.TakeChanged(), Seen: a.seen, SeenAt: a.seenAt, Tally: a.tally}
 	progress.DueAt, progress.Pending = a.board.NextDue()
 	a.tally = archive.Tally{}
 	return a.Persist(func(ctx context.Context) error { return a.worker.store.SaveWatches(ctx, a.Lease, progress) })

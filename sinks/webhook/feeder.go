@@ -20,6 +20,8 @@ const (
 	recordWithin = 200 * time.Millisecond
 	// Deliveries become due out of order, so reading goes back to the first this often.
 	rewindInterval = time.Second
+	// longestFeedRest is short, since it may be one letter that is refused.
+	longestFeedRest = 5 * time.Minute
 )
 
 // feeder works one turn at a webhook that gets each letter.
@@ -49,7 +51,7 @@ func (f *feeder) run() (err error) {
 	for range f.hook.Concurrency {
 		senders.Go(f.send)
 	}
-	for more := true; more && err == nil && f.Rest == 0 && f.isCurrent(); {
+	for more := true; more && err == nil && !f.halted.Load() && f.isCurrent(); {
 		more, err = f.step()
 	}
 	f.halted.Store(true)
@@ -139,11 +141,12 @@ func (f *feeder) record(results []fed) error {
 		}
 		switch f.count(r.failure); {
 		case r.failure == nil:
-			done, f.failures = append(done, r.Delivery), 0
+			done, f.failures, f.Faults = append(done, r.Delivery), 0, 0
 			if f.Rest == 0 {
 				f.succeed()
 			}
-		case r.failure.IsAboutPayload():
+		case r.failure.IsAboutPayload(), r.failure.IsRefusal() && r.Tries > 1 && f.Faults == 0 && f.Rest == 0:
+			// The second is refused again although others have been taken since.
 			undone = append(undone, archive.Undelivered{Delivery: r.Delivery, Error: r.failure.Error()})
 		default:
 			// One letter that the receiver keeps failing on must not hold up the rest.
@@ -151,6 +154,7 @@ func (f *feeder) record(results []fed) error {
 			f.SetProblem(r.failure.Error())
 			if f.failures++; f.Rest == 0 && (f.failures >= f.hook.Concurrency || r.failure.concernsAll()) {
 				f.rest(r.failure)
+				f.Rest = max(min(f.Rest, longestFeedRest), r.failure.RetryAfter)
 				f.halted.Store(true)
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"coroner/internal/pace"
@@ -16,6 +17,7 @@ type outageNotice struct {
 	since    time.Time // the start of the outage that it has heard of, or zero
 	retryAt  time.Time
 	failures int
+	posting  atomic.Bool // the rest is the poster's while it is set
 }
 
 // ReportOutages tells the webhooks in notify, directly and once, when this replica
@@ -24,6 +26,8 @@ type outageNotice struct {
 func (w *Worker) ReportOutages(ctx context.Context, replica string, problem func() error, log *slog.Logger) {
 	notices := map[string]*outageNotice{}
 	var since time.Time
+	var posts sync.WaitGroup
+	defer posts.Wait()
 	for pace.Sleep(time.Second, ctx.Done()) {
 		err := problem()
 		if err == nil {
@@ -31,7 +35,6 @@ func (w *Worker) ReportOutages(ctx context.Context, replica string, problem func
 		} else if since.IsZero() {
 			since = time.Now()
 		}
-		var posts sync.WaitGroup
 		s := w.settings.Load()
 		for _, hook := range s.hooks {
 			if !slices.Contains(s.rules.Notify, hook.Name) || !hook.Wants(alert.Database) {
@@ -42,16 +45,17 @@ func (w *Worker) ReportOutages(ctx context.Context, replica string, problem func
 			}
 			n := notices[hook.Name]
 			if post := n.next(hook.Hook, replica, since, err); post != nil {
+				n.posting.Store(true)
+				since := since
 				posts.Go(func() { w.tell(ctx, hook.Hook, n, post, since, log) })
 			}
 		}
-		posts.Wait()
 	}
 }
 
 func (n *outageNotice) next(hook *Hook, replica string, since time.Time, problem error) *alert.Post {
 	switch {
-	case time.Now().Before(n.retryAt):
+	case n.posting.Load() || time.Now().Before(n.retryAt):
 	case problem != nil && n.since.IsZero() && time.Since(since) >= hook.GroupWait:
 		return alert.DatabasePost(replica, since, problem.Error(), &hook.Policy)
 	case problem == nil && !n.since.IsZero() && (hook.Wants(alert.Cleared) || hook.Style != alert.Messages):
@@ -63,11 +67,12 @@ func (n *outageNotice) next(hook *Hook, replica string, since time.Time, problem
 }
 
 func (w *Worker) tell(ctx context.Context, hook *Hook, n *outageNotice, post *alert.Post, since time.Time, log *slog.Logger) {
+	defer n.posting.Store(false)
 	client := NewClient(hook)
 	defer client.Close()
 	failure := client.Alert(ctx, post)
 	if w.count(hook.Name, failure); failure == nil {
-		*n = outageNotice{since: since}
+		n.since, n.failures = since, 0
 		return
 	}
 	log.Error("cannot tell a webhook about the database; retrying", "webhook", hook.Name, "problem", failure)

@@ -19,10 +19,11 @@ type Alert struct {
 
 	*Deaths
 
-	DLQ     string `json:"dlq,omitzero"`
-	Held    bool   `json:"held,omitzero"`
-	Replica string `json:"replica,omitzero"` // that cannot use the database
-	Problem string `json:"problem,omitzero"`
+	DLQ      string `json:"dlq,omitzero"`
+	Held     bool   `json:"held,omitzero"`
+	ReplayID int64  `json:"replay_id,omitzero"`
+	Replica  string `json:"replica,omitzero"` // that cannot use the database
+	Problem  string `json:"problem,omitzero"`
 
 	Advice  string `json:"advice,omitzero"`
 	Command string `json:"command,omitzero"`
@@ -39,6 +40,8 @@ type Deaths struct {
 	MessageType string        `json:"message_type,omitzero"`
 	Error       string        `json:"error,omitzero"` // masked
 	Overflow    bool          `json:"overflow,omitzero"`
+	// Reassigned says that it is cleared for this webhook, and has open letters that are not this one's to hear of.
+	Reassigned bool `json:"reassigned,omitzero"`
 
 	Letters    int64 `json:"letters"`     // since it was new, or returned
 	NewLetters int64 `json:"new_letters"` // since the last alert
@@ -48,6 +51,7 @@ type Deaths struct {
 
 	Live           bool          `json:"live"`
 	PerMinute      float64       `json:"per_minute"`
+	Peak           float64       `json:"peak_per_minute,omitzero"`
 	Baseline       float64       `json:"baseline_per_minute,omitzero"`
 	PreviousReason triage.Reason `json:"previous_reason,omitzero"`
 	Since          time.Time     `json:"since,omitzero"` // the first and last deaths, to the minute
@@ -57,7 +61,7 @@ type Deaths struct {
 func newAlert(events []Event, s *Subject, after *Watch, trend *triage.Trend, p *Policy) *Alert {
 	a := &Alert{Events: events, Source: s.Source, toldAt: s.Watch.ToldAt}
 	if t := s.Trouble; t != nil {
-		if a.DLQ, a.Held, a.Problem = t.DLQ, t.Held, t.Problem; !a.IsResolved() {
+		if a.ReplayID, a.DLQ, a.Held, a.Problem = t.Replay, t.DLQ, t.Held, t.Problem; !a.IsResolved() {
 			a.Advice, a.Command = troubleAdvice(s.Source, t)
 		}
 		return a
@@ -72,11 +76,12 @@ func newAlert(events []Event, s *Subject, after *Watch, trend *triage.Trend, p *
 	if p.IncludeError {
 		a.Error = s.Error
 	}
-	if baseline, _ := trend.Spike(); a.Has(Spike) {
-		a.Baseline = round(baseline)
+	if peak, baseline := trend.Spike(s.Watch.spikesFrom(a.Has(New) || a.Has(Returned), trend.Now)); a.Has(Spike) {
+		a.Peak, a.Baseline = round(peak), round(baseline)
 	}
+	a.Reassigned = a.IsResolved() && s.hasOthersOpen
 	if a.Has(Shift) {
-		a.PreviousReason = trend.ShiftTo(s.Reason)
+		a.PreviousReason = trend.Mix.ShiftTo(s.Reason)
 	}
 	if !a.IsResolved() {
 		a.Advice, a.Command = triage.Advice(s.Reason, a.Looping > 0), fmt.Sprintf("coroner list --group %d", s.ID)
@@ -87,6 +92,9 @@ func newAlert(events []Event, s *Subject, after *Watch, trend *triage.Trend, p *
 func round(rate float64) float64 { return math.Round(rate*10) / 10 }
 
 func troubleAdvice(source string, t *Trouble) (advice, command string) {
+	if t.Replay != 0 {
+		return "The letters that were not sent are still open. Resume the replay once that is mended, or cancel it.", "coroner replays"
+	}
 	if !t.Held {
 		return "Dead letters are piling up on the broker. Coroner keeps trying.", "coroner status"
 	}
@@ -122,7 +130,7 @@ func (p *Post) IsResolved() bool {
 func (p *Post) ID() string {
 	hash := sha256.New()
 	for _, a := range p.Alerts {
-		fmt.Fprintln(hash, a.Events, a.Source, a.DLQ, a.Replica, a.toldAt.UnixMicro())
+		fmt.Fprintln(hash, a.Events, a.Source, a.DLQ, a.ReplayID, a.Replica, a.toldAt.UnixMicro())
 		if a.Deaths != nil {
 			fmt.Fprintln(hash, a.GroupID, a.Letters, a.Open, a.Since.Unix())
 		}
@@ -137,7 +145,7 @@ func DatabasePost(replica string, since time.Time, problem string, p *Policy) *P
 		a.Events, a.Problem = []Event{Database}, problem
 		a.Advice = "Nothing is lost: dead letters wait in their DLQs. No other alert is sent until the database is back."
 	}
-	return &Post{Alerts: []*Alert{a}, Severity: p.Severity, Incident: fmt.Sprintf("coroner-database-%d", since.UnixMicro())}
+	return &Post{Alerts: []*Alert{a}, Severity: p.Severity, Incident: "coroner-database-" + triage.Clip(replica, 200)}
 }
 
 // SamplePost is an alert about a group that does not exist, or its resolution.

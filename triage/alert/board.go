@@ -38,7 +38,8 @@ type Changes struct {
 	Version  int64      // to ask for later changes with
 	Subjects []*Subject // each with its stored watch
 	Silences []Silence
-	// Taken counts, for each route with a threshold, its letters within that threshold's time.
+	// Taken counts, for each route with a threshold, the most letters that it has had within
+	// that threshold's time, at any moment since the webhook last looked.
 	Taken map[string]int64
 }
 
@@ -103,8 +104,10 @@ func (b *Board) next(s *Subject) step {
 		holdUntil(s.Watch.RefusedAt.Add(RefusalRest))
 	}
 	// A silence does not keep an incident open.
-	if next.event != Cleared {
-		holdUntil(b.silencedUntil(s))
+	if until := b.silencedUntil(s); until.IsZero() || s.Watch.Incident == "" || !s.Watch.Seen.isEmpty() {
+		holdUntil(until)
+	} else if next.event != Cleared {
+		next = step{event: Cleared, at: later(s.Watch.EmptyAt, s.Watch.ActiveAt).Add(b.Policy.GroupWait)}
 	}
 	return next
 }
@@ -208,18 +211,23 @@ func (b *Board) Plan(due []*Subject, trends map[int64]*triage.Trend) []*Post {
 func (b *Board) move(s *Subject, trend *triage.Trend) move {
 	next := b.next(s)
 	events, after := s.Watch.take(next, s, trend, b.now)
+	// A webhook that takes no summaries is still reminded of a failure that goes on.
+	if slices.Contains(events, Summary) && !b.Policy.Wants(Summary) && after.Seen.Open > 0 && b.now.Sub(after.HeardAt) >= b.Policy.RepeatInterval {
+		events = append(events, Reminder)
+	}
 	isOpen := s.Watch.Incident != ""
 	events = slices.DeleteFunc(events, func(event Event) bool {
 		switch {
 		case event == Cleared && b.Policy.Style != Messages:
 			return !isOpen
-		case event == Cleared && !b.silencedUntil(s).IsZero(), event == Quiet && b.Policy.Style != Messages && !isOpen:
+		case event == Quiet && b.Policy.Style != Messages && !isOpen:
 			return true
 		}
 		return !b.Policy.Wants(event) && (b.Policy.Style != States || !isOpen)
 	})
 	m := move{subject: s, after: after, early: next.at.After(b.now)}
 	if len(events) > 0 {
+		m.after.HeardAt = b.now
 		m.alert = newAlert(events, s, &after, trend, &b.Policy)
 	}
 	return m

@@ -136,17 +136,17 @@ func TestSpikeShiftLoopingAndGivingUp(t *testing.T) {
 	for i := range 30 {
 		w.trend.Minutes[i] = 10
 	}
-	w.trend.Before, w.trend.Recent = map[triage.Reason]int64{triage.Expired: 250}, map[triage.Reason]int64{triage.Expired: 50}
+	w.trend.Mix = triage.Mix{{Reason: triage.Expired, Before: 250, Recent: 50}}
 	die := func() { w.open(1, 1) }
 	w.run(10*time.Minute, die)
-	w.trend.Minutes[1] = 200
+	w.trend.Minutes[5] = 200 // just after the last summary
 	w.run(10*time.Minute, die)
-	w.trend.Recent[triage.Rejected] = 200
+	w.trend.Mix = append(w.trend.Mix, triage.Share{Reason: triage.Rejected, Recent: 200})
 	w.run(10*time.Minute, die)
 	w.stream(1).Looping, w.stream(1).GaveUp = 2, 3
 	w.run(10*time.Minute, die)
 	require.Equal(t, []string{"10m30s [spike]", "20m30s [shift]", "30m30s [looping gave_up]"}, w.log)
-	assert.Contains(t, w.posts[0].Notice().Text(2000), "up from 10 a minute")
+	assert.Contains(t, w.posts[0].Notice().Text(2000), "up from 10.")
 	assert.Contains(t, w.posts[1].Notice().Text(2000), "were expired before, and are now rejected")
 	assert.Contains(t, w.posts[2].Notice().Text(2000), "a DLX that leads back")
 }
@@ -200,6 +200,40 @@ func TestThresholdAndSilenceHoldAlertsBack(t *testing.T) {
 	w.open(2, 1)
 	w.run(61 * time.Minute)
 	assert.Equal(t, []string{"30s [new]", "15m [quiet]", "1h [new]"}, w.log)
+}
+
+func TestNothingHidesLettersThatAreOpen(t *testing.T) {
+	route := &triage.Route{Rule: triage.Rule{Name: "r"}, Webhooks: []string{"hook"}, Threshold: &triage.Threshold{Letters: 1, Within: time.Minute}}
+	w := newWorld(t, Incidents, route)
+	w.board.Policy.Events, w.board.Rules.Notify, w.taken = []Event{New, GaveUp, Reminder}, nil, map[string]int64{"r": 1}
+	*w.stream(1) = triage.Stream{Route: "r", Letters: 5, Scheduled: 5}
+	w.run(30 * time.Minute)
+	*w.stream(1) = triage.Stream{Route: "r", Letters: 5, Open: 5, Opened: 5, GaveUp: 5}
+	w.taken = nil
+	w.run(time.Hour)
+	route.Name = "renamed"
+	w.run(4 * time.Hour)
+	assert.Equal(t, []string{"30s [new]", "30m30s [gave_up]", "4h30m30s [reminder]"}, w.log)
+
+	w = newWorld(t, Messages)
+	w.board.Policy.Events = []Event{New, Reminder}
+	w.run(5*time.Hour, func() { w.open(1, 1) })
+	assert.Equal(t, []string{"30s [new]", "4h30s [reminder]"}, w.log)
+}
+
+func TestSilenceDoesNotKeepAnIncidentOpen(t *testing.T) {
+	for style, want := range map[Style]string{Incidents: "2m30s [cleared]", Messages: "1h5m [cleared]"} {
+		w := newWorld(t, style)
+		w.board.Policy.Events, w.board.Policy.QuietAfter = []Event{New, Cleared}, time.Minute
+		w.open(1, 1)
+		w.run(time.Minute)
+		w.silences = []Silence{{ExpiresAt: start.Add(time.Hour)}}
+		w.open(1, 1)
+		w.run(time.Minute)
+		w.stream(1).Open = 0
+		w.run(2 * time.Hour)
+		assert.Equal(t, []string{"30s [new]", want}, w.log)
+	}
 }
 
 func TestDLQInTrouble(t *testing.T) {

@@ -3,6 +3,7 @@ package alert
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -27,7 +28,9 @@ const (
 	problemBytes = 800
 )
 
-var disarm = strings.NewReplacer("<", "‹", ">", "›", "`", "ˋ", "@", "@\u200b", "://", ":\u200b//", "](", "]\u200b(", "www.", "www\u200b.")
+var disarm = strings.NewReplacer("<", "‹", ">", "›", "`", "ˋ", "@", "@\u200b", "://", ":\u200b//", "](", "]\u200b(")
+
+var bareLink = regexp.MustCompile(`(?i)(www)\.`)
 
 // Inert returns text, in at most that many bytes, that no chat service takes for a mention, a link or the end of a code block.
 func Inert(text string, bytes int) string {
@@ -39,7 +42,7 @@ func Inert(text string, bytes int) string {
 		}
 		return r
 	}, triage.Clip(text, 2*bytes))
-	return triage.Clip(disarm.Replace(text), bytes)
+	return triage.Clip(bareLink.ReplaceAllString(disarm.Replace(text), "$1\u200b."), bytes)
 }
 
 // Text returns all below the title, in at most that many bytes.
@@ -68,7 +71,8 @@ func (p *Post) Notice() *Notice {
 }
 
 var headlines = map[Event]string{
-	DLQ: "DLQ not drained", Database: "Database down", New: "New dead letters", Returned: "Dead letters again", Spike: "Spike",
+	DLQ: "DLQ not drained", Database: "Database down", Replay: "Replay paused itself",
+	New: "New dead letters", Returned: "Dead letters again", Spike: "Spike",
 	Shift: "New main reason", Looping: "Looping letters", GaveUp: "Re-publishing gave up", Summary: "Still failing",
 	Reminder: "Still open", Quiet: "Gone quiet", Cleared: "Cleared", Test: "Test alert",
 }
@@ -80,6 +84,10 @@ func (a *Alert) Notice() *Notice {
 	switch {
 	case a.Deaths != nil:
 		n.head = a.facts()
+	case a.IsResolved() && a.ReplayID != 0:
+		n.head = []string{"It has been resumed or cancelled."}
+	case a.IsResolved() && a.DLQ != "":
+		n.head = []string{"It is being drained again, unless it was taken out of the settings."}
 	case a.IsResolved():
 		n.head = []string{"Coroner is storing dead letters again."}
 	default:
@@ -98,6 +106,8 @@ func (a *Alert) Notice() *Notice {
 
 func (a *Alert) subject() string {
 	switch {
+	case a.ReplayID != 0:
+		return fmt.Sprint("replay ", a.ReplayID)
 	case a.Replica != "":
 		return "replica " + Inert(a.Replica, nameBytes)
 	case a.Deaths == nil && a.Held:
@@ -126,10 +136,11 @@ func (a *Alert) facts() (lines []string) {
 		}
 	}
 	count := triage.FormatCount
-	add(a.IsResolved(), "Nothing is left open.")
+	add(a.IsResolved() && !a.Reassigned, "Nothing is left open.")
+	add(a.Reassigned, "The letters that are still open are not this webhook's to hear of.")
 	add(!a.IsResolved(), "%s.", capitalise(a.pace()))
 	add(a.NewLetters > 0 && a.NewLetters < a.Letters, "%s more since the last alert.", count(a.NewLetters))
-	add(a.Has(Spike), "That is up from %s a minute.", triage.FormatRate(a.Baseline))
+	add(a.Has(Spike), "It reached %s a minute, up from %s.", triage.FormatRate(a.Peak), triage.FormatRate(a.Baseline))
 	add(a.Has(Shift), "Most letters from this queue were %s before, and are now %s.", a.PreviousReason, a.Reason)
 	add(a.Looping > 0, "Looping: %s", count(a.Looping))
 	add(a.GaveUp > 0, "Left open by their route: %s; last_error says why.", count(a.GaveUp))
@@ -147,7 +158,7 @@ func capitalise(text string) string { return strings.ToUpper(text[:1]) + text[1:
 func (a *Alert) pace() string {
 	at := func(t time.Time) string { return t.Format("2006-01-02 15:04") }
 	switch {
-	case a.Events[0] == Quiet || a.NewLetters == 0 && !a.Live:
+	case a.Events[0] == Quiet || !a.Live && !a.Has(New) && !a.Has(Returned):
 		return fmt.Sprintf("none since %s UTC", at(a.Last))
 	case a.Live:
 		return fmt.Sprintf("live failure: %s a minute, since %s UTC", triage.FormatRate(a.PerMinute), at(a.Since))
@@ -161,6 +172,7 @@ func digest(alerts []*Alert) *Notice {
 		event               Event
 		source, origin, dlq string
 		reason              triage.Reason
+		replay              int64
 	}
 	type row struct {
 		Alert
@@ -170,7 +182,7 @@ func digest(alerts []*Alert) *Notice {
 	index := map[key]*row{}
 	var groups, dlqs, letters int64
 	for _, a := range alerts {
-		k := key{event: a.Events[0], source: a.Source, dlq: a.DLQ}
+		k := key{event: a.Events[0], source: a.Source, dlq: a.DLQ, replay: a.ReplayID}
 		if dlqs++; a.Deaths != nil {
 			k.origin, k.reason = a.Origin, a.Reason
 			dlqs, groups, letters = dlqs-1, groups+1, letters+a.Letters
@@ -192,7 +204,7 @@ func digest(alerts []*Alert) *Notice {
 	var about []string
 	command := "coroner groups"
 	if dlqs > 0 {
-		about, command = append(about, triage.Plural(dlqs, "DLQ")), "coroner status"
+		about, command = append(about, triage.Plural(dlqs, "problem")), "coroner status"
 	}
 	if groups > 0 {
 		about = append(about, triage.Plural(letters, "letter")+" in "+triage.Plural(groups, "group"))

@@ -8,6 +8,8 @@ package alert
 import (
 	"slices"
 	"time"
+
+	"coroner/triage"
 )
 
 // Event is a cause for an alert.
@@ -17,6 +19,7 @@ type Event string
 const (
 	DLQ      Event = "dlq"
 	Database Event = "database"
+	Replay   Event = "replay"
 	New      Event = "new"
 	Returned Event = "returned"
 	Spike    Event = "spike"
@@ -32,7 +35,7 @@ const (
 )
 
 // Events lists those that a webhook can choose from.
-var Events = []Event{DLQ, Database, New, Returned, Spike, Shift, Looping, GaveUp, Summary, Reminder, Quiet, Cleared}
+var Events = []Event{DLQ, Database, Replay, New, Returned, Spike, Shift, Looping, GaveUp, Summary, Reminder, Quiet, Cleared}
 
 // Severity is as PagerDuty has it.
 type Severity string
@@ -66,6 +69,11 @@ type Policy struct {
 var DefaultPolicy = Policy{
 	Events: Events, Severity: "error", IncludeError: true,
 	GroupWait: 30 * time.Second, GroupInterval: 5 * time.Minute, RepeatInterval: 4 * time.Hour, QuietAfter: 15 * time.Minute,
+}
+
+// RecentTime is how far back a shift is looked for: to the alert before, within limits.
+func (p *Policy) RecentTime() time.Duration {
+	return min(max(p.GroupInterval+time.Minute, triage.RecentMinutes*time.Minute), time.Hour)
 }
 
 // Wants reports whether the webhook has chosen an event.

@@ -7,9 +7,9 @@ import (
 	"coroner/triage"
 )
 
-// Subject is what an alert is about: a group, or a DLQ in trouble.
+// Subject is what an alert is about: a group, or a DLQ or a replay in trouble.
 type Subject struct {
-	// Key is a group's id, or the negative of a DLQ's.
+	// Key is a group's id, and negative for anything else.
 	Key int64
 	triage.Group
 	Streams []triage.Stream
@@ -18,12 +18,14 @@ type Subject struct {
 	Changed bool
 	Watch   Watch
 
-	routed bool     // a route names the webhook, so it hears of letters in any state
-	gates  []string // the routes whose thresholds apply
+	routed        bool // a route names the webhook, so it hears of letters in any state
+	hasOthersOpen bool
+	gates         []string // the routes whose thresholds apply
 }
 
-// Trouble is why a DLQ is not being drained. Without a problem, it is again.
+// Trouble is why a DLQ is not being drained, or why a replay has paused itself. Without a problem, that is over.
 type Trouble struct {
+	Replay  int64
 	DLQ     string
 	Held    bool
 	Problem string
@@ -46,9 +48,10 @@ func (s *Subject) count(webhook string, rules *triage.Rules) (c Counts) {
 		return c
 	}
 	owners := rules.OwnerWebhooks(s.Owner)
-	s.routed, s.gates = false, nil
+	s.routed, s.hasOthersOpen, s.gates = false, false, nil
 	for _, stream := range s.Streams {
 		route := rules.Route(stream.Route)
+		isGone := route == nil && stream.Route != ""
 		if route == nil {
 			route = &triage.Route{}
 		}
@@ -58,7 +61,12 @@ func (s *Subject) count(webhook string, rules *triage.Rules) (c Counts) {
 			letters, s.routed = stream.Letters, true
 			c.Scheduled += stream.Scheduled
 		case slices.Contains(owners, webhook):
-		case len(owners)+len(route.Webhooks) > 0 || !slices.Contains(rules.Notify, webhook):
+		case len(owners)+len(route.Webhooks) == 0 && slices.Contains(rules.Notify, webhook):
+		case isGone && s.Watch.inEpisode(): // renaming a route clears nothing
+			c.Open += stream.Open
+			continue
+		default:
+			s.hasOthersOpen = s.hasOthersOpen || stream.Open > 0
 			continue
 		}
 		c.Letters, c.Open, c.GaveUp = c.Letters+letters, c.Open+stream.Open, c.GaveUp+stream.GaveUp
@@ -85,8 +93,7 @@ type Silence struct {
 func (s *Silence) covers(subject *Subject) bool {
 	if subject.Trouble != nil {
 		// Only a selector of whole DLQs describes a DLQ.
-		return !slices.ContainsFunc(s.Selector.Terms, func(t triage.Term) bool { return t.Key != "source" && t.Key != "dlq" }) &&
-			s.Selector.MatchesStream(&subject.Group, subject.Trouble.DLQ, "")
+		return s.Selector.HasOnly("source", "dlq") && s.Selector.MatchesStream(&subject.Group, subject.Trouble.DLQ, "")
 	}
 	return !slices.ContainsFunc(subject.Streams, func(stream triage.Stream) bool {
 		isPast := stream.Open+stream.Scheduled <= 0 && stream.LastSeen.Before(subject.Watch.LullAt)

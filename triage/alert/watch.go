@@ -44,7 +44,8 @@ type Watch struct {
 	ActiveAt  time.Time `json:"active_at,omitzero"` // when it last grew
 	EmptyAt   time.Time `json:"empty_at,omitzero"`  // when it last came to have nothing open
 	ToldAt    time.Time `json:"told_at,omitzero"`
-	LullAt    time.Time `json:"lull_at,omitzero"` // when it was last told to be quiet or cleared
+	HeardAt   time.Time `json:"heard_at,omitzero"` // like ToldAt, but not for events that the webhook does not want
+	LullAt    time.Time `json:"lull_at,omitzero"`  // when it was last told to be quiet or cleared
 	RefusedAt time.Time `json:"refused_at,omitzero"`
 
 	Passed   bool   `json:"passed,omitzero"` // the news is above any threshold
@@ -68,7 +69,7 @@ func (w *Watch) observe(c Counts, now time.Time) {
 	if c.isEmpty() && !w.Seen.isEmpty() {
 		w.EmptyAt = now
 	}
-	w.Passed = w.Passed || c.Ungated > w.Seen.Ungated || c.GaveUp > w.Seen.GaveUp && c.Ungated > 0
+	w.Passed = w.Passed || c.Ungated > w.Seen.Ungated || c.GaveUp > w.Seen.GaveUp && (c.Ungated > 0 || w.inEpisode())
 	// The counts fall when a reload takes some of the letters from this webhook.
 	w.Told.Letters, w.Told.Looping, w.Told.GaveUp = min(w.Told.Letters, c.Letters), min(w.Told.Looping, c.Looping), min(w.Told.GaveUp, c.GaveUp)
 	w.Seen, w.Base = c, min(w.Base, c.Letters)
@@ -94,11 +95,11 @@ func (w *Watch) next(p *Policy) step {
 	case w.Seen.isEmpty() && w.Told.Open > 0:
 		return step{Cleared, later(spaced, w.EmptyAt.Add(p.GroupWait)), p.GroupWait / 2}
 	}
-	quiet := step{Quiet, later(spaced, w.ActiveAt.Add(p.QuietAfter)), p.QuietAfter / 4}
+	quiet := step{Quiet, w.ActiveAt.Add(p.QuietAfter), p.QuietAfter / 4}
 	reminder := step{Reminder, w.ToldAt.Add(p.RepeatInterval), p.RepeatInterval / 4}
 	switch {
 	case w.Seen.isEmpty(): // its letters are handled as they come, so it is over only once they stop
-		quiet.event = Cleared
+		quiet.event, quiet.at = Cleared, later(spaced, quiet.at)
 		return quiet
 	case w.Phase == Firing && (quiet.at.Before(reminder.at) || w.Seen.Open <= 0):
 		return quiet
@@ -135,12 +136,23 @@ func (w Watch) take(s step, subject *Subject, trend *triage.Trend, now time.Time
 		w.Phase, w.Passed, w.LullAt, w.Incident = Over, false, now, ""
 	}
 	if subject.Trouble != nil && events[0] != Cleared {
-		if events = []Event{DLQ}; s.event == Quiet {
+		if s.event == Quiet {
 			return nil, w
+		}
+		if events = []Event{DLQ}; subject.Trouble.Replay != 0 {
+			events[0] = Replay
 		}
 	}
 	w.Told, w.ToldAt, w.RefusedAt = w.Seen, now, time.Time{}
 	return events, w
+}
+
+// spikesFrom is since when a spike is news. One from before an episode is not.
+func (w *Watch) spikesFrom(starts bool, now time.Time) time.Time {
+	if starts {
+		return now
+	}
+	return w.ToldAt
 }
 
 func (w *Watch) tellNews(subject *Subject, trend *triage.Trend) (events []Event) {
@@ -153,10 +165,10 @@ func (w *Watch) tellNews(subject *Subject, trend *triage.Trend) (events []Event)
 	if starts {
 		add(New, w.Phase == Unheard)
 		add(Returned, w.Phase != Unheard)
-		w.Phase, w.Base, w.Spiking, w.Shifted = Firing, w.Told.Letters, false, false
+		w.Phase, w.Base, w.Spiking, w.Shifted, w.HeardAt = Firing, w.Told.Letters, false, false, trend.Now
 	}
-	_, spiking := trend.Spike()
-	shifted := trend.ShiftTo(subject.Reason) != ""
+	peak, _ := trend.Spike(w.spikesFrom(starts, trend.Now))
+	spiking, shifted := peak > 0, trend.Mix.ShiftTo(subject.Reason) != ""
 	add(Spike, spiking && !w.Spiking)
 	add(Shift, shifted && !w.Shifted)
 	w.Spiking, w.Shifted = spiking, shifted

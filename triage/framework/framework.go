@@ -46,6 +46,15 @@ type Report struct {
 // SendHeader marks a message that Coroner has sent back.
 const SendHeader = "x-coroner-send"
 
+// NeedsPerson reports a caveat under which sending the message back can lose, damage or repeat it.
+func (r *Report) NeedsPerson() bool {
+	switch r.Caveat {
+	case caveatFailureStamp, caveatStillRetried, caveatBinary, caveatBase64, caveatDelayQueue:
+		return true
+	}
+	return false
+}
+
 // framework knows one framework's conventions.
 type framework interface {
 	// marks lists the headers of which any one makes read worth calling.

@@ -21,7 +21,7 @@ func TestEnvelopeThatWasSentBackIsTracedAndSentAgainUnwrapped(t *testing.T) {
 	assert.Equal(t, triage.SendID{LetterID: 1, Nonce: 10}, letter.Sent)
 	assert.Equal(t, "orders", letter.Origin)
 
-	out, err := triage.Resend("errors", m, triage.SendID{LetterID: 2, Nonce: 11}, "coroner")
+	out, err := triage.Resend("errors", m, triage.SendID{LetterID: 2, Nonce: 11}, "coroner", &triage.OwnHeaders{})
 	require.NoError(t, err)
 	header, err := wire.ParseHeader(string(out.Header))
 	require.NoError(t, err)

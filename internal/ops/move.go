@@ -1,0 +1,80 @@
+package ops
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"coroner/archive"
+	"coroner/triage"
+)
+
+// Shift is a change of state for a frozen set of letters.
+type Shift struct {
+	action   string
+	selector string
+	to       triage.State
+	from     []triage.State
+	ids      []int64
+}
+
+// PlanArchive chooses the selected letters that are open or scheduled.
+func PlanArchive(ctx context.Context, store *archive.Store, selector *triage.Selector) (*Shift, error) {
+	return planShift(ctx, store, selector, "archive", triage.Archived, triage.Open, triage.Scheduled)
+}
+
+// PlanReopen chooses the selected letters that are not open.
+func PlanReopen(ctx context.Context, store *archive.Store, selector *triage.Selector) (*Shift, error) {
+	return planShift(ctx, store, selector, "reopen", triage.Open, triage.Scheduled, triage.Republished, triage.Archived)
+}
+
+// within returns the selector with its states, or else the defaults, and never with except.
+// It reports false if that leaves none.
+func within(selector *triage.Selector, except triage.State, defaults ...triage.State) (*triage.Selector, bool) {
+	narrowed := *selector
+	if len(narrowed.States) == 0 {
+		narrowed.States = defaults
+	}
+	narrowed.States = slices.DeleteFunc(slices.Clone(narrowed.States), func(s triage.State) bool { return s == except })
+	return &narrowed, len(narrowed.States) > 0
+}
+
+func planShift(ctx context.Context, store *archive.Store, selector *triage.Selector, action string, to triage.State, from ...triage.State) (*Shift, error) {
+	s := &Shift{action: action, selector: selector.String(), to: to}
+	selector, possible := within(selector, to, from...)
+	if !possible {
+		return s, nil
+	}
+	return s, store.Choose(ctx, selector, func(c archive.Chosen) {
+		if s.ids = append(s.ids, c.ID); !slices.Contains(s.from, c.State) {
+			s.from = append(s.from, c.State)
+		}
+	})
+}
+
+// Letters returns how many were chosen.
+func (s *Shift) Letters() int { return len(s.ids) }
+
+// Apply changes those that have not been changed since, and returns how many. It
+// commits in parts, so after an error that many have been changed, and logged.
+func (s *Shift) Apply(ctx context.Context, store *archive.Store, act triage.Act) (int, error) {
+	const part, atOnce = 10_000, 3
+	entry, err := store.Log(ctx, act, s.action, s.selector)
+	if err != nil {
+		return 0, err
+	}
+	var moved atomic.Int64
+	parts, ctx := errgroup.WithContext(ctx)
+	parts.SetLimit(atOnce)
+	for ids := range slices.Chunk(s.ids, part) {
+		parts.Go(func() error {
+			n, err := store.MoveLetters(ctx, ids, archive.Move{From: s.from, To: s.to, Entry: entry})
+			moved.Add(int64(n))
+			return err
+		})
+	}
+	err = parts.Wait()
+	return int(moved.Load()), err
+}
