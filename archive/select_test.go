@@ -117,7 +117,7 @@ func TestTheOtherKeysOfASelector(t *testing.T) {
 	f.save(feed.batch(triage.Message{Header: wiretest.Frame(wiretest.Encode(amqp.Table{"x-error": `no "Ann"`}), "", 0)}))
 	f.exec(`UPDATE coroner.letter SET received_at = now() - interval '2 days' WHERE id = 1`)
 	for terms, want := range map[string][]int64{
-		"owner=t*": {2}, "owner=": {3, 1}, "route=keep": {3}, "state=Open": {2, 1}, "state=open,archived&id=1,3": {3, 1}, "group=2": {2},
+		"owner=t*": {2}, "owner=": {3, 1}, "route=keep": {3}, "state=Open": {2, 1}, "state=open,archived&id=1,3": {3, 1}, "group=1,2,3&reason=expired": {2}, "group=99": nil,
 		"since=1d": {3, 2}, "until=1d": {1}, "contains=0%": {1}, `contains="Ann"`: {3}, "contains=orders&contains=one": {2, 1}, "contains=%%": nil,
 	} {
 		var selector triage.Selector

@@ -203,13 +203,14 @@ func arrayFromJSON(was wire.Value, document json.RawMessage, depth int) (wire.Va
 
 func numberFromJSON(was wire.Kind, text string) (wire.Value, error) {
 	f, err := strconv.ParseFloat(text, 64)
-	n, notWhole := strconv.ParseInt(text, 10, 64)
+	n, wholeErr := strconv.ParseInt(text, 10, 64)
+	isWhole := wholeErr == nil
 	switch {
 	case err != nil:
 		return wire.Value{}, errors.New("has a number that is too large")
 	case was == wire.KindFloat32 && math.Abs(f) <= math.MaxFloat32:
 		return wire.Float32(float32(f)), nil
-	case was == wire.KindFloat64 || notWhole != nil:
+	case was == wire.KindFloat64 || !isWhole:
 		return wire.Float64(f), nil
 	}
 	if same := wire.Int(was, n); same.Kind() != 0 {

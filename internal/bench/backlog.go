@@ -96,6 +96,11 @@ func (b backlog) fill(ctx context.Context, site *harness.Site, origin string) er
 // drain starts Coroner and returns once n letters can be queried. It polls more
 // often as the end nears, so that polling costs the drain almost nothing.
 func drain(ctx context.Context, site *harness.Site, n int) (*harness.Process, error) {
+	return drainFrom(ctx, site, 0, n)
+}
+
+// drainFrom is drain for a database that has letters already.
+func drainFrom(ctx context.Context, site *harness.Site, already, n int) (*harness.Process, error) {
 	started := time.Now()
 	coroner, err := site.Start("serve")
 	if err != nil {
@@ -103,7 +108,7 @@ func drain(ctx context.Context, site *harness.Site, n int) (*harness.Process, er
 	}
 	for {
 		stored, err := site.Stored(ctx)
-		if err != nil || stored >= n {
+		if stored -= already; err != nil || stored >= n {
 			return coroner, err
 		}
 		elapsed := time.Since(started)

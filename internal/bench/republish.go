@@ -36,6 +36,8 @@ func republishMeasurements(rounds int) []measurement {
 		rate("re-publish to 50 classic queues", rejected(harness.Classic, 50, 2000, 1<<10), sameWay),
 		rate("re-publish, shortest way, classic", rejected(harness.Classic, 1, 100_000, 1<<10), shortestWay),
 		rate("re-publish, shortest way, quorum", rejected(harness.Quorum, 1, 100_000, 1<<10), shortestWay),
+		rejected(harness.Classic, 1, 100_000, 1<<10).replay("replay 1 KiB to classic", rounds),
+		rejected(harness.Quorum, 1, 100_000, 1<<10).replay("replay 1 KiB to quorum", rounds),
 		{"due letter, 400,000 scheduled", uniform(harness.Classic, 1, 400_000, 1<<10).lateness},
 	}
 }
@@ -134,6 +136,37 @@ func (b backlog) republishRate(ctx context.Context, servers harness.Servers) (ra
 		})
 	})
 	return rate, err
+}
+
+// replay times the whole command, from before its plan, against a `serve` that is running.
+func (b backlog) replay(name string, rounds int) measurement {
+	return measurement{name, func(ctx context.Context, servers harness.Servers) (string, error) {
+		var serving int
+		result, err := compare(rounds, contender{"bare", func() (float64, error) { return b.publishRate(ctx, servers, sameWay) }},
+			contender{"coroner", func() (rate float64, err error) {
+				err = b.stored(ctx, servers, "", func(site *harness.Site) error {
+					var replay *harness.Process
+					serve, err := site.Start("serve")
+					if err == nil {
+						rate, err = b.deliveryRate(ctx, site, func() (err error) {
+							replay, err = site.Start("replay", "--all", "--yes", "--rate", "0", "--no-canary")
+							return err
+						})
+					}
+					if err != nil {
+						return err
+					}
+					if replay.Wait() != 0 {
+						return errors.New(replay.Output())
+					}
+					peak, err := peakResidentKiB(serve.Pid())
+					serving = max(serving, peak)
+					return err
+				})
+				return rate, err
+			}})
+		return fmt.Sprintf("%s  serve %d MiB", result, serving>>10), err
+	}}
 }
 
 // lateness measures from when letters are due until their consumer has them,

@@ -25,6 +25,7 @@ func newBacklog(t *testing.T, n int) (*site, *harness.Process) {
 	t.Parallel()
 	s := newSiteWithDLQ(t, harness.Classic)
 	s.rejected("orders", harness.Classic, n, harness.Orders("m", 200))
+	s.configure("routes: []")
 	p := s.serve()
 	s.awaitStored(n)
 	return s, p

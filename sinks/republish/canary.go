@@ -78,22 +78,18 @@ func (s *sender) steer(w *window) error {
 func (s *sender) try(f *flow) (waitingFor string, err error) {
 	t, r := &f.trial, f.Replay
 	step := "the canary's step of " + triage.FormatCount(r.Sent-r.From)
-	if !t.begun || t.ahead > 0 {
-		depth, err := s.look()
-		if err != nil {
-			return "", err
-		}
-		// The queue may never be empty, but it is first in, first out.
-		if !t.begun {
-			t.begun, t.ahead = true, depth.Ready
-		}
-		t.ahead = min(t.ahead-max(t.depth-depth.Ready, 0), depth.Ready)
-		if t.depth = depth.Ready; depth.Consumers == 0 {
-			t.ahead = max(t.ahead, 1)
-		}
-		if t.ahead > 0 {
-			return step + " has yet to be consumed", nil
-		}
+	depth, err := s.look()
+	if err != nil {
+		return "", err
+	}
+	// A consumer that has gone gives back what it held.
+	if !t.begun || depth.Consumers == 0 && depth.Ready > 0 {
+		*t = trial{begun: true, ahead: depth.Ready}
+	}
+	// The queue may never be empty, but it is first in, first out.
+	t.ahead, t.depth = min(t.ahead-max(t.depth-depth.Ready, 0), depth.Ready), depth.Ready
+	if t.ahead > 0 {
+		return step + " has yet to be consumed", nil
 	}
 	// A consumer that fails slowly is still at work for as long as deaths keep coming.
 	if deaths := [2]int64{r.LastDeath, r.RecentDeaths}; t.settledFrom.IsZero() || deaths != t.deaths {

@@ -40,13 +40,14 @@ type Watch struct {
 	Told  Counts `json:"told"`
 	Base  int64  `json:"base,omitzero"` // the letters from before it last started firing
 
-	NewsAt    time.Time `json:"news_at,omitzero"`   // when Seen first exceeded Told
-	ActiveAt  time.Time `json:"active_at,omitzero"` // when it last grew
-	EmptyAt   time.Time `json:"empty_at,omitzero"`  // when it last came to have nothing open
-	ToldAt    time.Time `json:"told_at,omitzero"`
-	HeardAt   time.Time `json:"heard_at,omitzero"` // like ToldAt, but not for events that the webhook does not want
-	LullAt    time.Time `json:"lull_at,omitzero"`  // when it was last told to be quiet or cleared
-	RefusedAt time.Time `json:"refused_at,omitzero"`
+	NewsAt     time.Time `json:"news_at,omitzero"`   // when Seen first exceeded Told
+	ActiveAt   time.Time `json:"active_at,omitzero"` // when it last grew
+	EmptyAt    time.Time `json:"empty_at,omitzero"`  // when it last came to have nothing open
+	ToldAt     time.Time `json:"told_at,omitzero"`
+	HeardAt    time.Time `json:"heard_at,omitzero"`     // like ToldAt, but not for events that the webhook does not want
+	NewsToldAt time.Time `json:"news_told_at,omitzero"` // like ToldAt, but not for reminders
+	LullAt     time.Time `json:"lull_at,omitzero"`      // when it was last told to be quiet or cleared
+	RefusedAt  time.Time `json:"refused_at,omitzero"`
 
 	Passed   bool   `json:"passed,omitzero"` // the news is above any threshold
 	Spiking  bool   `json:"spiking,omitzero"`
@@ -95,11 +96,11 @@ func (w *Watch) next(p *Policy) step {
 	case w.Seen.isEmpty() && w.Told.Open > 0:
 		return step{Cleared, later(spaced, w.EmptyAt.Add(p.GroupWait)), p.GroupWait / 2}
 	}
-	quiet := step{Quiet, w.ActiveAt.Add(p.QuietAfter), p.QuietAfter / 4}
+	quiet := step{Quiet, later(w.NewsToldAt.Add(p.GroupInterval), w.ActiveAt.Add(p.QuietAfter)), p.QuietAfter / 4}
 	reminder := step{Reminder, w.ToldAt.Add(p.RepeatInterval), p.RepeatInterval / 4}
 	switch {
 	case w.Seen.isEmpty(): // its letters are handled as they come, so it is over only once they stop
-		quiet.event, quiet.at = Cleared, later(spaced, quiet.at)
+		quiet.event = Cleared
 		return quiet
 	case w.Phase == Firing && (quiet.at.Before(reminder.at) || w.Seen.Open <= 0):
 		return quiet
@@ -129,7 +130,7 @@ func (w Watch) take(s step, subject *Subject, trend *triage.Trend, now time.Time
 	}
 	switch events[0] {
 	case Summary:
-		events = w.tellNews(subject, trend)
+		events, w.NewsToldAt = w.tellNews(subject, trend), now
 	case Quiet:
 		w.Phase, w.Passed, w.LullAt = Resting, false, now
 	case Cleared:

@@ -1,0 +1,146 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"coroner/internal/harness"
+)
+
+const (
+	seedLetters = 100_000
+	seedGroups  = 1000
+)
+
+func storeMeasurements(rounds int) []measurement {
+	seed := uniform(harness.Classic, 10, seedLetters/10, 100)
+	kind := 0
+	seed.reshape = func(m *amqp.Publishing) {
+		kind++
+		m.Type = fmt.Sprint("kind-", kind%(seedGroups/10))
+	}
+	return []measurement{{"large store", func(ctx context.Context, servers harness.Servers) (result string, err error) {
+		err = seed.stored(ctx, servers, "", func(site *harness.Site) error {
+			s := &store{Site: site, letters: seedLetters}
+			for _, letters := range []int{1_000_000, 10_000_000} {
+				if err := s.grow(ctx, letters); err != nil {
+					return err
+				}
+				times, err := s.timeCommands(ctx)
+				if result += fmt.Sprintf("\n  %d letters: %s", letters, times); err != nil {
+					return err
+				}
+			}
+			rates, err := s.compareDrain(ctx, servers, rounds)
+			result += "\n  drain: " + rates
+			return err
+		})
+		return result, err
+	}}}
+}
+
+// store is a site whose database has grown from a drained seed.
+type store struct {
+	*harness.Site
+	letters int
+}
+
+// copySeed adds the nth copy of the seed, n hours older, with ids that are above any real one.
+const copySeed = `
+	WITH letters AS (
+		INSERT INTO coroner.letter (id, received_at, group_id, death_count, died_at, dlq_id, body_size, header_size, looping, state,
+			origin_exchange, routing_key, message_id, message_type)
+		SELECT id + $1 * 1000000000::bigint, received_at - make_interval(hours => $1), group_id, death_count, died_at - make_interval(hours => $1),
+		       dlq_id, body_size, header_size, looping, 'open', origin_exchange, routing_key, message_id || '-' || $1, message_type
+		FROM coroner.letter WHERE id <= $2 ORDER BY id
+		RETURNING group_id, dlq_id, received_at
+	), payloads AS (
+		INSERT INTO coroner.payload (letter_id, epoch, digest, implied, body_is_text, dlq_exchange, dlq_routing_key, properties, header_frame, body)
+		SELECT letter_id + $1 * 1000000000::bigint, epoch, (lpad(to_hex($1), 8, '0') || right(digest::text, 28))::uuid, implied, body_is_text,
+		       dlq_exchange, dlq_routing_key, properties, header_frame, body
+		FROM coroner.payload WHERE letter_id <= $2)
+	INSERT INTO coroner.count_delta (group_id, dlq_id, route, minute, received_at, letters, open, opened)
+	SELECT group_id, dlq_id, '', date_trunc('minute', min(received_at)), min(received_at), count(*), count(*), count(*) FROM letters GROUP BY 1, 2`
+
+func (s *store) grow(ctx context.Context, letters int) error {
+	for ; s.letters < letters; s.letters += seedLetters {
+		if _, err := s.SQL.Exec(ctx, copySeed, s.letters/seedLetters, seedLetters); err != nil {
+			return err
+		}
+	}
+	p, err := s.Start("serve")
+	if err == nil {
+		err = harness.Await(ctx, "the counts to be folded", func() (done bool, err error) {
+			err = s.SQL.QueryRow(ctx, `SELECT NOT EXISTS (SELECT FROM coroner.count_delta)`).Scan(&done)
+			return done, err
+		})
+		err = errors.Join(err, p.Stop())
+	}
+	for _, upkeep := range []string{`VACUUM ANALYZE`, `CHECKPOINT`} {
+		if err == nil {
+			_, err = s.SQL.Exec(ctx, upkeep)
+		}
+	}
+	return err
+}
+
+// timeCommands gives the median of the quick ones, and one run of each that changes 400,000 letters.
+func (s *store) timeCommands(ctx context.Context) (string, error) {
+	var lines []string
+	const some = "--since 210m" // the seed and three copies
+	for _, c := range []struct {
+		command string
+		runs    int
+	}{
+		{"groups", 9}, {"list", 9}, {"list --group 7", 9}, {"list --origin orders-3 --until 5h", 9}, {"list --state archived", 9}, {"show 77", 9},
+		{"groups --since 1h", 3}, {"replay --dry-run " + some, 1}, {"replay --yes --detach " + some, 1}, {"archive " + some, 1}, {"reopen " + some, 1},
+	} {
+		samples := make([]float64, c.runs)
+		for i := range samples {
+			took, err := timeCommand(s.Site, strings.Fields(c.command)...)
+			if err != nil {
+				return "", err
+			}
+			samples[i] = took.Seconds() * 1000
+		}
+		lines = append(lines, fmt.Sprintf("%s: %.0f ms", c.command, median(samples)))
+	}
+	var id, planned, reopened int
+	err := s.SQL.QueryRow(ctx, `
+		SELECT id, letters, (SELECT letters FROM coroner.audit_log ORDER BY id DESC LIMIT 1) FROM coroner.replays ORDER BY id DESC LIMIT 1`,
+	).Scan(&id, &planned, &reopened)
+	if err == nil && (planned != 4*seedLetters || reopened != planned) {
+		err = fmt.Errorf("the commands took %d and %d letters", planned, reopened)
+	}
+	if err == nil { // so that the next run finds its letters free, and `serve` finds nothing to do
+		_, err = s.SQL.Exec(ctx, `TRUNCATE coroner.send, coroner.flow`)
+	}
+	return strings.Join(lines, "\n    "), err
+}
+
+func (s *store) compareDrain(ctx context.Context, servers harness.Servers, rounds int) (string, error) {
+	b := uniform(harness.Classic, 1, 100_000, 1<<10)
+	return compare(rounds, contender{"empty", func() (float64, error) {
+		rate, _, err := b.drainRate(ctx, servers, "")
+		return rate, err
+	}}, contender{"full", func() (rate float64, err error) {
+		err = b.with(ctx, servers, func(site *harness.Site) error {
+			own := site.SQL
+			defer func() { site.SQL = own }()
+			site.SQL, site.Settings.DatabaseURL = s.SQL, s.Settings.DatabaseURL
+			started := time.Now()
+			coroner, err := drainFrom(ctx, site, s.letters, b.total())
+			if err != nil {
+				return err
+			}
+			rate, s.letters = perSecond(b.total(), started), s.letters+b.total()
+			return coroner.Stop()
+		})
+		return rate, err
+	}})
+}
