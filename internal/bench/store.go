@@ -55,7 +55,7 @@ const copySeed = `
 	WITH letters AS (
 		INSERT INTO coroner.letter (id, received_at, group_id, death_count, died_at, dlq_id, body_size, header_size, looping, state,
 			origin_exchange, routing_key, message_id, message_type)
-		SELECT id + $1 * 1000000000::bigint, received_at - make_interval(hours => $1), group_id, death_count, died_at - make_interval(hours => $1),
+		SELECT id + $1::int * 1000000000::bigint, received_at - make_interval(hours => $1), group_id, death_count, died_at - make_interval(hours => $1),
 		       dlq_id, body_size, header_size, looping, 'open', origin_exchange, routing_key, message_id || '-' || $1, message_type
 		FROM coroner.letter WHERE id <= $2 ORDER BY id
 		RETURNING group_id, dlq_id, received_at
