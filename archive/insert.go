@@ -3,6 +3,7 @@ package archive
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -69,7 +70,10 @@ func encodePayload(w *copyWriter, r *row) {
 	w.bytes(r.Message.Body)
 }
 
-// splitForCopy divides rows among COPY statements. PostgreSQL buffers up to 1,000
+// maxLetterRows is for the narrow rows, whose statements cost more to start, with their indexes.
+const maxLetterRows = 300
+
+// splitForCopy divides payloads among COPY statements. PostgreSQL buffers up to 1,000
 // rows of a binary COPY whatever their size, at a cost that grows with their square.
 func splitForCopy(rows []row) (parts [][]row) {
 	const maxRows, maxBytes = 128, 1 << 20
@@ -86,7 +90,8 @@ func splitForCopy(rows []row) (parts [][]row) {
 // insert runs the statements in prelude and then inserts the rows, in one round trip.
 func (c *change) insert(ctx context.Context, conn *pgx.Conn, prelude string, rows []row) error {
 	parts := splitForCopy(rows)
-	query := prelude + strings.Repeat(";"+copyLetters+";"+copyPayloads, len(parts))
+	letterParts := slices.Collect(slices.Chunk(rows, maxLetterRows))
+	query := prelude + strings.Repeat(";"+copyLetters, len(letterParts)) + strings.Repeat(";"+copyPayloads, len(parts))
 	want := int64(2 * len(rows))
 	scheduled := count(rows, isScheduled)
 	if want += scheduled; scheduled > 0 {
@@ -100,8 +105,10 @@ func (c *change) insert(ctx context.Context, conn *pgx.Conn, prelude string, row
 		query += ";" + copyDeliveries
 	}
 	kept, err := runCopies(ctx, conn.PgConn(), query, func(w *copyWriter) {
-		for _, part := range parts {
+		for _, part := range letterParts {
 			w.table(part, c.encodeLetter)
+		}
+		for _, part := range parts {
 			w.table(part, encodePayload)
 		}
 		if scheduled > 0 {

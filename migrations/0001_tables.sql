@@ -71,7 +71,7 @@ CREATE TABLE coroner.letter (
     header_size     integer     NOT NULL,
     attempt         integer     NOT NULL DEFAULT 0,
     looping         boolean     NOT NULL,
-    state           text        NOT NULL DEFAULT 'open',
+    state           text        COLLATE "C" NOT NULL DEFAULT 'open',
     origin_exchange text,
     routing_key     text,
     message_id      text,

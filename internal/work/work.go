@@ -44,7 +44,7 @@ const (
 	lead = 500 * time.Millisecond
 	// Work from this replica comes with a poke. That from others is found by
 	// polling, which is quick while we keep them out of a lane.
-	slowPoll  = 500 * time.Millisecond
+	slowPoll  = 200 * time.Millisecond
 	quickPoll = 50 * time.Millisecond
 	minPoll   = 5 * time.Millisecond
 
