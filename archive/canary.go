@@ -14,13 +14,15 @@ import (
 func queueReplayOf(b *pgx.Batch, flow *triage.Flow) {
 	var r triage.Replay
 	b.Queue(`
+		WITH dead AS MATERIALIZED (
+			SELECT (SELECT ordinal FROM coroner.send WHERE letter_id = d.letter_id AND nonce = d.nonce)
+			FROM (SELECT * FROM coroner.replay_death WHERE flow_id = $1 ORDER BY position DESC LIMIT $2) d)
 		SELECT r.id, r.state, r.rate / greatest((SELECT count(*) FROM coroner.flow WHERE replay_id = r.id AND NOT done AND pending > 0), 1),
 		       r.max_depth, r.settle IS NOT NULL, coalesce(r.settle, '0'), r.edited_header IS NOT NULL,
-		       f.step_from, f.step, f.ignored, f.reached, f.confirmed, f.pending,
-		       (SELECT count(*) FROM coroner.replay_death WHERE flow_id = f.id AND position > greatest(f.ignored, last.position - $2)),
-		       coalesce(last.position, 0), coalesce(dlqs.unwatched, ''), coalesce(dlqs.stopped, false), coalesce(dlqs.drained, false)
+		       f.step_from, f.step, f.ignored, f.run, r.run, f.confirmed, f.pending,
+		       (SELECT count(*) FROM dead WHERE ordinal > greatest(f.ignored, (SELECT max(ordinal) FROM dead) - $2)),
+		       (SELECT coalesce(max(ordinal), 0) FROM dead), coalesce(dlqs.unwatched, ''), coalesce(dlqs.stopped, false), coalesce(dlqs.drained, false)
 		FROM coroner.flow f JOIN coroner.replay r ON r.id = f.replay_id,
-		LATERAL (SELECT max(position) AS position FROM coroner.replay_death WHERE flow_id = f.id) last,
 		LATERAL (
 			SELECT min(queue) FILTER (WHERE paused OR held IS NOT NULL
 			           OR NOT EXISTS (SELECT FROM coroner.replica WHERE token = holder AND expires_at > now())) AS unwatched,
@@ -28,12 +30,12 @@ func queueReplayOf(b *pgx.Batch, flow *triage.Flow) {
 			FROM coroner.dlq WHERE id = ANY (f.dlq_ids)) dlqs
 		WHERE f.id = $1`, flow.ID, triage.RecentSends,
 	).Query(forEachRow(func() { flow.Replay = &r },
-		&r.ID, &r.State, &r.Rate, &r.MaxDepth, &r.HasCanary, &r.Settle, &r.IsEdit, &r.From, &r.Step, &r.Ignored, &r.Reached,
+		&r.ID, &r.State, &r.Rate, &r.MaxDepth, &r.HasCanary, &r.Settle, &r.IsEdit, &r.From, &r.Step, &r.Ignored, &r.Run, &r.Resumes,
 		&r.Sent, &r.Pending, &r.RecentDeaths, &r.LastDeath, &r.Unwatched, &r.IsStopped, &r.CaughtUp))
 }
 
 func queueCanary(b *pgx.Batch, flowID int64, c triage.Canary) {
-	b.Queue(`UPDATE coroner.flow SET step_from = $2, step = $3, ignored = $4, reached = $5 WHERE id = $1`, flowID, c.From, c.Step, c.Ignored, c.Reached)
+	b.Queue(`UPDATE coroner.flow SET step_from = $2, step = $3, ignored = $4, run = $5 WHERE id = $1`, flowID, c.From, c.Step, c.Ignored, c.Run)
 }
 
 // AskDLQs asks the drainers of a flow's DLQs to report once all that those hold now is committed.
@@ -49,10 +51,9 @@ func (s *Store) AskDLQs(ctx context.Context, lease triage.Lease, flowID int64) e
 	return nil
 }
 
-// RaiseAlarm pauses a flow's replay, if it is running, and stores the flow's canary.
+// RaiseAlarm pauses a flow's replay, if it is running.
 func (s *Store) RaiseAlarm(ctx context.Context, lease triage.Lease, flow triage.Flow, why string) error {
 	err := s.underLease(ctx, lease, func(b *pgx.Batch) {
-		queueCanary(b, flow.ID, flow.Replay.Canary)
 		queueAudited(b, new(bool), triage.Act{Who: "coroner", Note: why}, "replays pause", fmt.Sprint("replay ", flow.Replay.ID),
 			`UPDATE coroner.replay SET state = 'paused', alarm = $4 WHERE id = $5 AND state = 'running'`, flow.Replay.ID)
 		b.Queue(raisePulse)

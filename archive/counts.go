@@ -59,11 +59,13 @@ const inTrouble = `(NOT paused AND (held IS NOT NULL OR problem IS NOT NULL AND 
 // FoldCounts moves count deltas into the totals, and reports whether alerts have
 // anything new to go by. The views give the same answers before and after, only
 // faster. If another replica is at it, it does nothing.
+//
+// A DLQ's trouble can begin and end between two folds, with a webhook told of it. Its epoch shows that.
 func (s *Store) FoldCounts(ctx context.Context) (changed bool, err error) {
 	err = s.pool.QueryRow(ctx, `
 		WITH turn AS (
 			SELECT pg_try_advisory_xact_lock($1) AS is_ours,
-			       (SELECT md5(string_agg(concat(id, held IS NULL, paused), '' ORDER BY id)) FROM coroner.dlq WHERE paused OR `+inTrouble+`) AS troubles
+			       (SELECT md5(string_agg(concat_ws(' ', epoch, held IS NULL, paused, `+inTrouble+`), ',' ORDER BY id)) FROM coroner.dlq) AS troubles
 		), delta AS (
 			DELETE FROM coroner.count_delta WHERE (SELECT is_ours FROM turn) RETURNING *
 		), pulse AS (

@@ -44,14 +44,16 @@ func (s *Store) Parents(ctx context.Context, sends []triage.SendID) (map[triage.
 
 // queueReplayDeaths records the letters that came from replays, for their canaries.
 func (c *change) queueReplayDeaths(b *pgx.Batch) {
-	var flows, positions []int64
+	var flows, positions, ids, nonces []int64
 	for i := range c.rows {
 		if r := &c.rows[i]; r.ReplayID != 0 {
 			flows, positions = append(flows, r.FlowID), append(positions, r.Position)
+			ids, nonces = append(ids, r.Sent.LetterID), append(nonces, r.Sent.Nonce)
 		}
 	}
 	if len(flows) > 0 {
-		b.Queue(`INSERT INTO coroner.replay_death SELECT * FROM unnest($1::bigint[], $2::bigint[]) ORDER BY 1, 2 ON CONFLICT DO NOTHING`,
-			flows, positions)
+		b.Queue(`
+			INSERT INTO coroner.replay_death SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[])
+			ORDER BY 1, 2 ON CONFLICT DO NOTHING`, flows, positions, ids, nonces)
 	}
 }

@@ -18,6 +18,7 @@ type Chosen struct {
 	Size        int
 	State       triage.State
 	HasHistory  bool // it has died more than once
+	HasChild    bool // it was sent back, and died again
 	Caveat      string
 }
 
@@ -25,10 +26,11 @@ type Chosen struct {
 func (s *Store) Choose(ctx context.Context, selector *triage.Selector, visit func(Chosen)) error {
 	q := &query{Selector: selector}
 	sql := `
-		SELECT id, group_id, dlq_id, body_size + header_size, state, death_count > 1, coalesce(caveat, '')
+		SELECT id, group_id, dlq_id, body_size + header_size, state, death_count > 1, coalesce(caveat, ''),
+		       (SELECT true FROM coroner.letter WHERE parent_id = l.id LIMIT 1) IS NOT NULL
 		FROM coroner.letter l WHERE ` + q.where() + ` ORDER BY received_at, id`
 	var c Chosen
-	if err := s.search(ctx, sql, q.args, forEachRow(func() { visit(c) }, &c.ID, &c.GroupID, &c.DLQID, &c.Size, (*string)(&c.State), &c.HasHistory, &c.Caveat)); err != nil {
+	if err := s.search(ctx, sql, q.args, forEachRow(func() { visit(c) }, &c.ID, &c.GroupID, &c.DLQID, &c.Size, (*string)(&c.State), &c.HasHistory, &c.Caveat, &c.HasChild)); err != nil {
 		return fmt.Errorf("select letters: %w", err)
 	}
 	return nil

@@ -153,7 +153,7 @@ func (s *Store) SetReplayState(ctx context.Context, id int64, state triage.Repla
 	action := map[triage.ReplayState]string{triage.Paused: "pause", triage.Running: "resume", triage.Cancelled: "cancel"}[state]
 	err = s.durably(ctx, func(b *pgx.Batch) {
 		queueAudited(b, &changed, act, "replays "+action, fmt.Sprint("replay ", id), `
-			UPDATE coroner.replay SET state = $6, alarm = NULL, finished_at = CASE WHEN $6 = 'cancelled' THEN now() END
+			UPDATE coroner.replay SET state = $6, alarm = NULL, run = run + ($6 = 'running')::int, finished_at = CASE WHEN $6 = 'cancelled' THEN now() END
 			WHERE id = $5 AND finished_at IS NULL AND state <> $6`, id, state)
 		b.Queue(finishReplay, id)
 		b.Queue(raisePulse)

@@ -33,13 +33,13 @@ func (s *Store) DueSends(ctx context.Context, lease triage.Lease, flowID int64, 
 				ORDER BY due_at, letter_id LIMIT $4)
 			SELECT letter_id, nonce, due_at, body_size, header_size, tries, expires_at <= now() IS TRUE,
 			       nonce = ANY (ARRAY(SELECT parent_nonce FROM coroner.letter WHERE parent_id = ANY (ARRAY(SELECT letter_id FROM due)))),
-			       coalesce(position, 0), letter_id = ANY (ARRAY(
+			       letter_id = ANY (ARRAY(
 			           SELECT id FROM coroner.letter
 			           WHERE id = ANY (ARRAY(SELECT letter_id FROM due WHERE position IS NOT NULL)) AND state <> 'open'))
 			FROM due ORDER BY due_at, letter_id`, flowID, after.DueAt, after.LetterID, limit,
 		).Query(forEachRow(func() { sends = append(sends, send) },
 			&send.LetterID, &send.Nonce, &send.DueAt, &send.BodySize, &send.HeaderSize, &send.Tries, &send.Expired, &send.DiedAgain,
-			&send.Position, &send.Closed))
+			&send.Closed))
 	})
 	if err != nil {
 		return flow, nil, fmt.Errorf("read what is due: %w", err)
@@ -123,7 +123,10 @@ const postponeSends = `
 // from open. One that an operator has moved since stays as it is.
 var finishSends = `
 	WITH finished AS (
-		UPDATE coroner.send SET error = nullif($3, ''), outcome = $4, finished_at = now() WHERE ` + sendsByKey + `
+		UPDATE coroner.send SET error = nullif($3, ''), outcome = $4, finished_at = now(),
+			ordinal = CASE WHEN position IS NOT NULL AND $5 = 'republished'
+				THEN (SELECT confirmed FROM coroner.flow WHERE id = $6) + array_position($1, letter_id) END
+		WHERE ` + sendsByKey + `
 		RETURNING letter_id
 	), replayed AS (
 		UPDATE coroner.flow

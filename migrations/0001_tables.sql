@@ -162,7 +162,7 @@ CREATE TABLE coroner.flow (
     step_from bigint  NOT NULL DEFAULT 0, -- this and the next three are a triage.Canary
     step      bigint  NOT NULL DEFAULT 0,
     ignored   bigint  NOT NULL DEFAULT 0,
-    reached   bigint  NOT NULL DEFAULT 0,
+    run       integer NOT NULL DEFAULT 0,
     asked_at  timestamptz
 ) WITH (fillfactor = 50);
 CREATE INDEX flow_replay ON coroner.flow (replay_id) WHERE replay_id IS NOT NULL;
@@ -181,7 +181,8 @@ CREATE TABLE coroner.send (
     body_size     integer     NOT NULL,
     header_size   integer     NOT NULL,
     tries         integer     NOT NULL DEFAULT 0,
-    position      integer,              -- in its replay's flow
+    position      integer,              -- in its replay's flow, as planned
+    ordinal       integer,              -- and among those that were sent
     outcome       text,
     error         text,
     PRIMARY KEY (letter_id, nonce) WITH (fillfactor = 45) -- each row is updated once
@@ -251,7 +252,7 @@ CREATE INDEX route_tally_at ON coroner.route_tally (at);
 CREATE TABLE coroner.pulse (
     singleton boolean PRIMARY KEY DEFAULT true CHECK (singleton),
     version   bigint  NOT NULL DEFAULT 0,
-    troubles  text -- a hash of the DLQs that are in trouble
+    troubles  text -- a hash of how the DLQs stand
 ) WITH (fillfactor = 10);
 INSERT INTO coroner.pulse DEFAULT VALUES;
 
@@ -313,6 +314,7 @@ CREATE TABLE coroner.replay (
     settle      interval,             -- NULL without a canary
     letters     bigint      NOT NULL, -- that were planned
     state       text        NOT NULL DEFAULT 'running',
+    run         integer     NOT NULL DEFAULT 0, -- rises when it is resumed
     alarm       text,                 -- why it paused itself
     -- If set, the message that is sent in place of its one letter's.
     edited_key    bytea,
@@ -323,8 +325,10 @@ CREATE INDEX replay_alarm ON coroner.replay (id) WHERE alarm IS NOT NULL;
 
 -- The sends of a replay that have died again.
 CREATE TABLE coroner.replay_death (
-    flow_id  bigint,
-    position integer,
+    flow_id   bigint,
+    position  integer,
+    letter_id bigint NOT NULL, -- with the nonce, the send's key
+    nonce     bigint NOT NULL,
     PRIMARY KEY (flow_id, position)
 );
 

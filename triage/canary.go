@@ -26,17 +26,17 @@ const (
 	Cancelled ReplayState = "cancelled"
 )
 
-// Canary is how far a replay may go with one queue. Its sends have positions from 1, oldest first.
+// Canary is how far a replay may go with one queue. It counts only letters that were sent.
 type Canary struct {
-	From    int64 // how many had been sent when the step began
+	From    int64 // how many had been when the step began
 	Step    int64 // its size
-	Ignored int64 // deaths up to this position are from before the canary last started
-	Reached int64 // the highest position that has been sent
+	Ignored int64 // how many had been when the canary last started; their deaths no longer count
+	Run     int   // how often the replay had been resumed then
 }
 
-// NewCanary starts one, or starts it again, when so many have been sent, up to that position.
-func NewCanary(sent, reached int64) Canary {
-	return Canary{From: sent, Step: firstStep, Ignored: reached, Reached: reached}
+// NewCanary starts one, or starts it again when so many have been sent.
+func NewCanary(sent int64, run int) Canary {
+	return Canary{From: sent, Step: firstStep, Ignored: sent, Run: run}
 }
 
 // Left returns how many more the step allows.
@@ -45,10 +45,10 @@ func (c *Canary) Left(sent int64) int64 { return max(c.From+c.Step-sent, 0) }
 // Widen starts the next step.
 func (c *Canary) Widen(sent int64) { c.From, c.Step = sent, min(10*c.Step, 1<<40) }
 
-// Alarm returns why the replay must stop, given the deaths among the recent sends, or "".
-func (c *Canary) Alarm(deaths int64) string {
+// Alarm returns why the replay must stop, given how many were sent and the deaths among the recent ones, or "".
+func (c *Canary) Alarm(sent, deaths int64) string {
 	// A step that has only begun is not judged by its first few.
-	recent := min(c.Reached-c.Ignored, RecentSends)
+	recent := min(sent-c.Ignored, RecentSends)
 	if deaths*5 <= max(recent, firstStep) {
 		return ""
 	}
@@ -56,11 +56,11 @@ func (c *Canary) Alarm(deaths int64) string {
 }
 
 // Verdict is Alarm once nothing is left to send, when even a few are all there is to go by.
-func (c *Canary) Verdict(deaths int64) string {
-	if sent := c.Reached - c.Ignored; sent < firstStep && deaths*5 > sent {
-		return fmt.Sprintf("%d of the %s that were sent have died again", deaths, Plural(sent, "letter"))
+func (c *Canary) Verdict(sent, deaths int64) string {
+	if few := sent - c.Ignored; few < firstStep && deaths*5 > few {
+		return fmt.Sprintf("%d of the %s that were sent have died again", deaths, Plural(few, "letter"))
 	}
-	return c.Alarm(deaths)
+	return c.Alarm(sent, deaths)
 }
 
 // Replay is what a sender needs to know of a flow that belongs to a replay.
@@ -71,10 +71,11 @@ type Replay struct {
 	HasCanary bool
 	Settle    time.Duration
 	IsEdit    bool
+	Resumes   int
 	Canary
 
 	Sent, Pending int64
-	// RecentDeaths is those among the RecentSends up to LastDeath, which is a position.
+	// RecentDeaths is those among the RecentSends up to the LastDeath-th.
 	RecentDeaths, LastDeath int64
 
 	// Unwatched names a DLQ that second deaths would reach and that is not being drained.

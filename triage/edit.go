@@ -57,12 +57,14 @@ func checkJSON(what string, document []byte) error {
 	return nil
 }
 
-// Headers returns a JSON object with a line for each header.
+// Headers returns a JSON object with a line for each header whose name is text. The others cannot be changed.
 func (d *Draft) Headers() []byte {
 	text := []byte("{")
 	for name, value := range d.header.Headers.Fields() {
-		text = append(appendString(append(appendComma(text), "\n  "...), name), ": "...)
-		text = appendValueJSON(text, value, 1)
+		if isText(name) {
+			text = append(appendString(append(appendComma(text), "\n  "...), name), ": "...)
+			text = appendValueJSON(text, value, 1)
+		}
 	}
 	return append(text, "\n}\n"...)
 }
@@ -134,7 +136,9 @@ func tableFromJSON(old wire.Table, members map[string]json.RawMessage, depth int
 		}
 	}
 	for name, was := range old.Fields() {
-		if document, kept := members[CleanText(name)]; kept {
+		if depth == 1 && !isText(name) {
+			fields = wire.AppendField(fields, name, was)
+		} else if document, kept := members[CleanText(name)]; kept {
 			delete(members, CleanText(name))
 			add(name, was, document)
 		}

@@ -88,6 +88,7 @@ func TestRetryTimeIsAtLeastWhatTheRetriesTook(t *testing.T) {
 	rejected := triage.Death{Reason: "rejected", Queue: "work", Count: 4, Time: died}
 	assert.Zero(t, triage.RetryTime([]triage.Death{rejected}))
 	assert.Equal(t, 3*61*time.Second, triage.RetryTime([]triage.Death{rejected, {Reason: "expired", Queue: "wait", Count: 3, Time: died.Add(time.Minute)}}))
+	assert.Equal(t, 2*61*time.Second, triage.RetryTime([]triage.Death{{Reason: "expired", Queue: "wait", Count: 2, Time: died.Add(-time.Minute)}, rejected}))
 }
 
 func TestOwnHeadersGiveOriginAndErrorAndAreTakenOff(t *testing.T) {
@@ -102,11 +103,8 @@ func TestOwnHeadersGiveOriginAndErrorAndAreTakenOff(t *testing.T) {
 
 func TestCanaryAlarms(t *testing.T) {
 	c := triage.NewCanary(0, 0)
-	c.Reached = 1
-	assert.Empty(t, c.Alarm(1))
-	assert.NotEmpty(t, c.Verdict(1))
-	c.Reached = 10
-	assert.Equal(t, []string{"", "3 of the last 10 letters that were sent have died again"}, []string{c.Verdict(2), c.Alarm(3)})
-	c.Reached = 100_000
-	assert.Equal(t, []bool{true, false}, []bool{c.Alarm(40) == "", c.Alarm(41) == ""})
+	assert.Empty(t, c.Alarm(1, 1))
+	assert.NotEmpty(t, c.Verdict(1, 1))
+	assert.Equal(t, []string{"", "3 of the last 10 letters that were sent have died again"}, []string{c.Verdict(10, 2), c.Alarm(10, 3)})
+	assert.Equal(t, []bool{true, false}, []bool{c.Alarm(100_000, 40) == "", c.Alarm(100_000, 41) == ""})
 }

@@ -44,14 +44,19 @@ func RetryTime(deaths []Death) (total time.Duration) {
 	if rejected < 0 || deaths[rejected].Time.IsZero() {
 		return 0
 	}
-	previous := deaths[rejected]
+	previous, before := deaths[rejected], time.Duration(0)
 	for _, d := range deaths {
-		if Reason(d.Reason) == Expired && d.Queue != deaths[rejected].Queue && !d.Time.Before(previous.Time) {
+		switch {
+		case Reason(d.Reason) != Expired || d.Queue == deaths[rejected].Queue || d.Time.IsZero():
+		case d.Time.Before(deaths[rejected].Time):
+			// The consumer sent it to wait, and rejected it only on the last try. The first wait is not on record.
+			before = max(before, min(deaths[rejected].Time.Sub(d.Time)+time.Second, day)*time.Duration(min(d.Count, 2)))
+		default:
 			wait := min(d.Time.Sub(previous.Time), day) + time.Second
 			total, previous = min(total+wait*time.Duration(min(d.Count, 100_000)), day), d
 		}
 	}
-	return total
+	return min(total+before, day)
 }
 
 // Field is a header with its AMQP type.

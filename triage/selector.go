@@ -36,6 +36,9 @@ type Selector struct {
 
 // Add takes one term. Its errors complete a sentence about the value.
 func (s *Selector) Add(term Term, now time.Time) (err error) {
+	if term.Key == "since" && !s.Since.IsZero() || term.Key == "until" && !s.Until.IsZero() {
+		return errors.New("is a second one; give one")
+	}
 	switch term.Key {
 	case "owner":
 		err = s.Owner.add(term.Value)

@@ -82,8 +82,7 @@ type Send struct {
 	DueAt      time.Time
 	BodySize   int
 	HeaderSize int
-	Tries      int   // that the broker refused
-	Position   int64 // in its replay
+	Tries      int // that the broker refused
 
 	Expired   bool // past its max_age
 	Closed    bool // it is a replay's, and its letter is no longer open

@@ -10,7 +10,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
@@ -18,6 +17,7 @@ import (
 
 	"coroner/archive"
 	"coroner/internal/config"
+	"coroner/internal/ops"
 	"coroner/triage"
 )
 
@@ -56,6 +56,15 @@ stays as it was. With no flag that changes anything, the body opens in $VISUAL o
 			if d.State != triage.Open {
 				return fmt.Errorf("letter %d is %s; first run: coroner reopen --id %[1]d", d.ID, d.State)
 			}
+			// So that nobody edits what cannot be sent.
+			selector := &triage.Selector{IDs: []int64{d.ID}, Terms: []triage.Term{{Key: "id", Value: args[0]}}}
+			plan, err := ops.PlanReplay(ctx, store, selector, s.options)
+			if err != nil {
+				return err
+			}
+			for why := range plan.Skipped {
+				return fmt.Errorf("letter %d cannot be sent: %s", d.ID, why)
+			}
 			original, err := triage.NewDraft(d.DLQ, d.Message(), &settings.Rules.Headers)
 			if err != nil {
 				return fmt.Errorf("letter %d cannot be sent: %w", d.ID, err)
@@ -67,7 +76,6 @@ stays as it was. With no flag that changes anything, the body opens in $VISUAL o
 			if err := printDifference(cmd.OutOrStdout(), &original, &draft); err != nil {
 				return err
 			}
-			selector := &triage.Selector{IDs: []int64{d.ID}, Terms: []triage.Term{{Key: "id", Value: args[0]}}}
 			return s.run(ctx, store, selector, new(draft.Message()))
 		})
 	}
@@ -78,25 +86,24 @@ func (e *edits) apply(cmd *cobra.Command, draft *triage.Draft) error {
 	if err := e.applyToHeaders(cmd, draft); err != nil {
 		return err
 	}
-	var body []byte
-	var err error
 	switch {
 	case e.bodyFile != "":
-		body, err = readInput(cmd, e.bodyFile)
+		body, err := readInput(cmd, e.bodyFile)
+		if err != nil {
+			return err
+		}
+		return draft.ReplaceBody(body)
 	case e.headersInEditor || e.headersFile != "" || len(e.set)+len(e.remove) > 0:
 		return nil
 	case triage.CleanText(string(draft.Body)) != string(draft.Body):
 		return errors.New("the body is not text; save it with `coroner show --raw`, change it, and give it with --file")
-	default:
-		// Most editors end a file with a newline.
-		if body, err = inEditor(cmd, "body", draft.Body); !bytes.HasSuffix(draft.Body, []byte("\n")) {
+	}
+	return inEditor(cmd, "body", "--file", draft.Body, func(body []byte) error {
+		if !bytes.HasSuffix(draft.Body, []byte("\n")) { // most editors end a file with a newline
 			body = bytes.TrimSuffix(bytes.TrimSuffix(body, []byte("\n")), []byte("\r"))
 		}
-	}
-	if err != nil {
-		return err
-	}
-	return draft.ReplaceBody(body)
+		return draft.ReplaceBody(body)
+	})
 }
 
 func (e *edits) applyToHeaders(cmd *cobra.Command, draft *triage.Draft) error {
@@ -126,11 +133,7 @@ func (e *edits) applyToHeaders(cmd *cobra.Command, draft *triage.Draft) error {
 	if !e.headersInEditor {
 		return nil
 	}
-	document, err := inEditor(cmd, "headers", draft.Headers())
-	if err != nil {
-		return err
-	}
-	return draft.ReplaceHeaders(document)
+	return inEditor(cmd, "headers", "--headers-file", draft.Headers(), draft.ReplaceHeaders)
 }
 
 // maxInputBytes is the most that RabbitMQ can be set to accept.
@@ -153,20 +156,29 @@ func readInput(cmd *cobra.Command, path string) ([]byte, error) {
 	return data, err
 }
 
-// inEditor returns what the operator makes of text, in a file that only they can read.
-func inEditor(cmd *cobra.Command, name string, text []byte) ([]byte, error) {
-	dir, err := os.MkdirTemp("", "coroner-")
+// inEditor calls use with what the operator makes of text, in a file that only
+// they can read. If use refuses it, the file is kept, to be given with flag.
+func inEditor(cmd *cobra.Command, name, flag string, text []byte, use func([]byte) error) error {
+	if name = "coroner-" + name + "-*"; json.Valid(text) {
+		name += ".json"
+	}
+	file, err := os.CreateTemp("", name)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	defer os.RemoveAll(dir)
-	path := filepath.Join(dir, name)
-	if json.Valid(text) {
-		path += ".json"
+	_, err = file.Write(text)
+	if err = errors.Join(err, file.Close()); err == nil {
+		text, err = runEditor(cmd, file.Name())
 	}
-	if err := os.WriteFile(path, text, 0o600); err != nil {
-		return nil, err
+	if err == nil {
+		if err := use(text); err != nil {
+			return fmt.Errorf("%w; your text is kept: mend it, and give %s %s", err, flag, triage.ShellWord(file.Name()))
+		}
 	}
+	return errors.Join(err, os.Remove(file.Name()))
+}
+
+func runEditor(cmd *cobra.Command, path string) ([]byte, error) {
 	// The variable may hold arguments, as in "code --wait".
 	editor := exec.Command("/bin/sh", "-c", cmp.Or(os.Getenv("VISUAL"), os.Getenv("EDITOR"), "vi")+` "$1"`, "editor", path)
 	editor.Stdin, editor.Stdout, editor.Stderr = os.Stdin, cmd.OutOrStdout(), cmd.ErrOrStderr()

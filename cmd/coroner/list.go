@@ -24,6 +24,11 @@ func newList(env config.Env) *cobra.Command {
 	before := cmd.Flags().Int64("before", 0, "go on after the letter with this `id`")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return withSchema(cmd, env, func(ctx context.Context, store *archive.Store) error {
+			if *before != 0 {
+				if _, err := findLetter(ctx, store, *before); err != nil {
+					return err
+				}
+			}
 			page := archive.Page{Before: *before, Limit: limit()}
 			if *asJSON {
 				return listJSON(ctx, cmd.OutOrStdout(), store, selector, page)

@@ -149,8 +149,10 @@ func (s *sending) printPlan(out io.Writer, plan *ops.Plan) error {
 
 func (s *sending) describePace(plan *ops.Plan) string {
 	switch text := ", " + describeRate(s.options.Rate); {
-	case plan.Letters == 0 || plan.Letters == 1 && !s.options.Canary:
+	case plan.Letters == 0:
 		return ""
+	case plan.Letters == 1 && !s.options.Canary:
+		return ", without waiting to see if it dies again"
 	case !s.options.Canary:
 		return text + ", with no canary"
 	case plan.Settle > s.options.Settle:

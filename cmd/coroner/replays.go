@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -40,7 +41,7 @@ func newReplays(env config.Env) *cobra.Command {
 	}
 	cmd.AddCommand(
 		newReplayChange(env, "pause", "Stop sending until it is resumed", triage.Paused),
-		newReplayChange(env, "resume", "Go on sending; a canary that paused it starts again from 10", triage.Running),
+		newReplayChange(env, "resume", "Go on sending; the canary starts again from 10", triage.Running),
 		newReplayChange(env, "cancel", "End it, and leave open what was not sent", triage.Cancelled),
 		&cobra.Command{
 			Use: "watch ID", Short: "Wait for a replay, as `coroner replay` does", Args: oneID,
@@ -112,6 +113,8 @@ func follow(ctx context.Context, cmd *cobra.Command, store *archive.Store, id in
 			id, inert(cmp.Or(r.Problem, "an operator paused it")))
 	case r.State == triage.Cancelled:
 		return fmt.Errorf("replay %d was cancelled", id)
+	case r.DiedAgain > 0 && r.DiedAgain == r.Sent:
+		return errors.New("all that was sent has died again; `coroner list` shows the new letters")
 	case r.Failed > 0:
 		return fmt.Errorf("%s could not be sent, and are still open; `coroner show` says why", triage.Plural(r.Failed, "letter"))
 	}

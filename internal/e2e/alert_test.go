@@ -148,8 +148,7 @@ func TestOldBacklogSpikeAndShiftGoByTheTimeOfDeath(t *testing.T) {
 	s := newSiteWithDLQ(t, harness.Classic)
 	die := func(origin string, reason triage.Reason, n int, ago func(int) time.Duration) {
 		s.must(s.Client.Send(t.Context(), dlq, n, func(i int) amqp.Publishing {
-			death := amqp.Table{"queue": origin, "reason": string(reason), "count": int64(1), "time": time.Now().Add(-ago(i))}
-			return amqp.Publishing{Headers: amqp.Table{"x-death": []any{death}}}
+			return died(death(origin, reason, 1, time.Now().Add(-ago(i))))
 		}))
 	}
 	lastHour := func(i int) time.Duration { return time.Duration(10+i) * time.Minute }

@@ -93,6 +93,15 @@ func (s *site) rejected(origin string, kind harness.QueueType, n int, message fu
 	s.must(s.Client.SendAndReject(s.t.Context(), origin, kind, dlq, n, message))
 }
 
+// death is an entry of x-death with every field, since RabbitMQ 3.13 removes one that lacks any.
+func death(queue string, reason triage.Reason, count int64, at time.Time) amqp.Table {
+	return amqp.Table{"queue": queue, "reason": string(reason), "count": count, "time": at, "exchange": "", "routing-keys": []any{queue}}
+}
+
+func died(deaths ...any) amqp.Publishing {
+	return amqp.Publishing{Headers: amqp.Table{"x-death": deaths}}
+}
+
 func (s *site) awaitState(state triage.State, n int) {
 	s.t.Helper()
 	s.awaitCount(n, `SELECT count(*) FROM coroner.dead_letters WHERE state = $1`, state)

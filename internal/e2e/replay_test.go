@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"os"
 	"strings"
@@ -209,11 +210,56 @@ func TestSettleTimeCoversARetryDelayQueue(t *testing.T) {
 	t.Parallel()
 	s := newSiteWithDLQ(t, harness.Classic)
 	now := time.Now()
-	s.publish("", dlq, amqp.Publishing{Headers: amqp.Table{"x-death": []any{
-		amqp.Table{"queue": "wait", "reason": "expired", "count": int64(3), "time": now},
-		amqp.Table{"queue": "orders", "reason": "rejected", "count": int64(3), "time": now.Add(-time.Minute)},
-	}}})
+	s.publish("", dlq, died(death("wait", triage.Expired, 3, now), death("orders", triage.Rejected, 3, now.Add(-time.Minute))))
 	s.serve()
 	s.awaitStored(1)
 	assert.Contains(t, s.replay(0, "--dry-run"), "settles for 3m3s, as long as their retries took")
+}
+
+func TestSkippedLettersDoNotBlindTheCanary(t *testing.T) {
+	s, _ := newBacklog(t, 600)
+	s.replay(0, "--detach")
+	ids := column[string](s, `SELECT id::text FROM coroner.dead_letters WHERE id <= 300 OR id % 6 > 0`)
+	s.run(0, "archive", "--id", strings.Join(ids, ","))
+	orders := s.consume("orders", reject)
+	s.run(1, "replays", "watch", "1")
+	sent := len(orders.finish("orders"))
+	assert.LessOrEqual(t, sent, 10)
+
+	s.run(0, "replays", "cancel", "1")
+	s.awaitStored(600 + sent)
+	s.run(0, "reopen", "--all")
+	assert.Regexp(t, `(?s)^600 letters to send.*a later attempt is stored`, s.replay(0, "--dry-run"))
+}
+
+func TestResumeStartsEveryCanaryAgain(t *testing.T) {
+	s, _ := newBacklog(t, 50)
+	s.rejected("billing", harness.Classic, 50, harness.Orders("b", 100))
+	s.awaitStored(100)
+	broken := []*app{s.consume("orders", reject), s.consume("billing", reject)}
+	s.run(1, "replay", "--all", "--yes", "--settle", "100ms")
+	s.awaitCount(0, `SELECT count(*) FROM coroner.republishes r WHERE outcome <> 'pending' AND NOT EXISTS (SELECT FROM coroner.dead_letters WHERE parent_id = r.letter_id)`)
+	for i, queue := range []string{"orders", "billing"} {
+		broken[i].finish(queue)
+		s.consume(queue, accept)
+	}
+	s.run(0, "replays", "resume", "1")
+	assert.Contains(t, s.run(0, "replays", "watch", "1"), "finished: 100 sent")
+}
+
+// There are more queues than a replica sends to at once, and each must settle for longer than a crowded turn.
+func TestReplayToManyQueuesEnds(t *testing.T) {
+	t.Parallel()
+	const queues = 135
+	s := newSiteWithDLQ(t, harness.Classic)
+	for i := range queues {
+		name := fmt.Sprint("q", i)
+		s.must(s.Client.Declare(name, harness.Classic, nil))
+		s.publish("", dlq, died(death(name, triage.Rejected, 1, time.Now())))
+		_, err := s.Client.Consume(name, "", true, false, false, false, nil)
+		s.must(err)
+	}
+	s.serve()
+	s.awaitStored(queues)
+	assert.Contains(t, s.run(0, "replay", "--all", "--yes", "--settle", "3s"), "finished: 135 sent")
 }

@@ -117,6 +117,9 @@ func (p *planner) add(c archive.Chosen) {
 	case lane.Name == "":
 		p.Skipped["the origin is not known; name a queue with --to"]++
 		return
+	case c.HasChild:
+		p.Skipped["sent before, and a later attempt is stored; replay that one"]++
+		return
 	case replay != 0:
 		p.Skipped[fmt.Sprintf("replay %d has yet to send them", replay)]++
 		return
@@ -150,8 +153,8 @@ func (p *planner) countClosed(ctx context.Context, store *archive.Store, selecto
 		return nil
 	}
 	n, err := store.Count(ctx, closed, mostClosedCounted)
-	if why := "not open; `coroner reopen` changes that"; n == mostClosedCounted {
-		p.Skipped["or more, "+why] = n
+	if why := "not open"; n == mostClosedCounted {
+		p.Skipped[why+"; counting stopped there"] = n
 	} else if n > 0 {
 		p.Skipped[why] = n
 	}

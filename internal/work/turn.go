@@ -31,8 +31,8 @@ type Turn struct {
 	Rest time.Duration
 
 	loop       *Loop
-	started    time.Time
-	ctx        context.Context // ends when the worker should finish
+	keptAt     atomic.Pointer[time.Time] // or else when it started
+	ctx        context.Context           // ends when the worker should finish
 	stop       context.CancelFunc
 	calls      context.Context
 	storing    context.Context
@@ -47,7 +47,8 @@ type Turn struct {
 
 // newTurn returns a turn that stops with process, and a function that frees it.
 func newTurn(process context.Context, loop *Loop, lane triage.Lane) (*Turn, func()) {
-	t := &Turn{Lease: triage.Lease{Lane: lane}, loop: loop, started: time.Now(), due: make(chan struct{}, 1)}
+	t := &Turn{Lease: triage.Lease{Lane: lane}, loop: loop, due: make(chan struct{}, 1)}
+	t.KeepLane()
 	t.Log = loop.log.With(string(lane.Kind), lane.Name)
 	if lane.Source != "" {
 		t.Log = t.Log.With("source", lane.Source)
@@ -81,6 +82,9 @@ func (t *Turn) Stop() <-chan struct{} { return t.ctx.Done() }
 
 // Stopping reports whether Context has ended.
 func (t *Turn) Stopping() bool { return t.ctx.Err() != nil }
+
+// KeepLane keeps the turn from being stopped for another lane, for a short while.
+func (t *Turn) KeepLane() { t.keptAt.Store(new(time.Now())) }
 
 // IsCrowdedOut reports whether the turn was stopped to give another lane one.
 func (t *Turn) IsCrowdedOut() bool { return t.crowdedOut.Load() }

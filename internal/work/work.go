@@ -150,7 +150,7 @@ func (l *Loop) assign(ctx context.Context, lanes []triage.LaneStatus) time.Durat
 
 func (l *Loop) endOldestTurn(kind triage.LaneKind) {
 	for lane, turn := range l.turns {
-		if lane.Kind == kind && !turn.Stopping() && (turn.waiting.Load() || time.Since(turn.started) > crowdedTurn) {
+		if lane.Kind == kind && !turn.Stopping() && (turn.waiting.Load() || time.Since(*turn.keptAt.Load()) > crowdedTurn) {
 			turn.crowdedOut.Store(true)
 			turn.stop()
 			return

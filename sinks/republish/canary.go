@@ -38,10 +38,13 @@ func (s *sender) steer(w *window) error {
 	case r.State == triage.Paused:
 		f.trial = trial{}
 		return nil
+	case r.Run != r.Resumes: // something may have been deployed since
+		r.Canary, f.trial, f.recorded = triage.NewCanary(r.Sent, r.Resumes), trial{}, false
+		hold("")
 	case exhausted && (!r.HasCanary || r.State == triage.Cancelled || r.Sent == r.From):
 		return s.finish(f)
-	case r.HasCanary && r.Alarm(r.RecentDeaths) != "":
-		return s.pause(w, r.Alarm(r.RecentDeaths))
+	case r.HasCanary && r.Alarm(r.Sent, r.RecentDeaths) != "":
+		return s.pause(w, r.Alarm(r.Sent, r.RecentDeaths))
 	case r.HasCanary && r.Unwatched != "":
 		if f.trial.unwatchedSince.IsZero() {
 			f.trial.unwatchedSince = time.Now()
@@ -50,6 +53,7 @@ func (s *sender) steer(w *window) error {
 		if r.IsStopped || time.Since(f.trial.unwatchedSince) > unwatchedFor {
 			return s.pause(w, problem)
 		}
+		s.KeepLane()
 		hold(problem)
 	case r.HasCanary && (exhausted || r.Left(r.Sent) == 0):
 		f.trial.unwatchedSince = time.Time{}
@@ -58,8 +62,8 @@ func (s *sender) steer(w *window) error {
 		switch {
 		case waitingFor != "" || err != nil:
 			return err
-		case exhausted && r.Verdict(r.RecentDeaths) != "":
-			return s.pause(w, r.Verdict(r.RecentDeaths))
+		case exhausted && r.Verdict(r.Sent, r.RecentDeaths) != "":
+			return s.pause(w, r.Verdict(r.Sent, r.RecentDeaths))
 		}
 		r.Widen(r.Sent)
 		f.trial, f.recorded = trial{}, false
@@ -91,6 +95,7 @@ func (s *sender) try(f *flow) (waitingFor string, err error) {
 	if t.ahead > 0 {
 		return step + " has yet to be consumed", nil
 	}
+	s.KeepLane() // the next turn would have to start the wait again
 	// A consumer that fails slowly is still at work for as long as deaths keep coming.
 	if deaths := [2]int64{r.LastDeath, r.RecentDeaths}; t.settledFrom.IsZero() || deaths != t.deaths {
 		t.settledFrom, t.deaths, t.asked = time.Now(), deaths, false
@@ -107,11 +112,9 @@ func (s *sender) try(f *flow) (waitingFor string, err error) {
 	return step + " waits for the DLQ to be drained", err
 }
 
-// pause stops the replay, and sets the canary to start again when it is resumed.
 func (s *sender) pause(w *window, why string) error {
 	f := w.flow
 	w.sends, f.due, f.trial = nil, false, trial{}
-	f.Replay.Canary = triage.NewCanary(f.Replay.Sent, f.Replay.Reached)
 	s.Log.Error("a replay has paused itself", "replay", f.Replay.ID, "problem", why)
 	return s.Persist(func(ctx context.Context) error {
 		return s.worker.store.RaiseAlarm(ctx, s.Lease, f.Flow, s.Name+": "+why)

@@ -192,9 +192,6 @@ func (s *sender) publish(w *window) error {
 		return nil
 	}
 	f.noteSent(len(sends))
-	if r := f.Replay; r != nil {
-		r.Reached = max(r.Reached, f.cursor.Position)
-	}
 
 	var results []triage.Result
 	done := s.target.start(func() (err error) {
