@@ -10,7 +10,7 @@ RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 export RAPID_SEED ?= 1
 GO_TEST := go test $(RACE) -count=1 -parallel 4 -timeout 12m
 
-.PHONY: build test test-brokers test-frameworks lint fuzz demo bench
+.PHONY: build test test-brokers test-frameworks lint fuzz demo bench chaos
 
 build:
 	CGO_ENABLED=0 go build -trimpath $(if $(VERSION),-ldflags '-X main.version=$(VERSION)') -o bin/coroner ./cmd/coroner
@@ -47,3 +47,7 @@ demo:
 bench:
 	@go build -o bin/bench ./internal/bench
 	@exec bin/bench $(BENCH)
+
+chaos:
+	@go build -o bin/chaos ./internal/chaos/campaign
+	@exec bin/chaos $(CHAOS)

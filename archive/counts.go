@@ -76,6 +76,10 @@ func (s *Store) FoldCounts(ctx context.Context) (changed bool, err error) {
 			INSERT INTO coroner.minute_total AS t (group_id, minute, letters)
 			SELECT group_id, minute, sum(letters) FROM delta WHERE minute IS NOT NULL GROUP BY 1, 2
 			ON CONFLICT (group_id, minute) DO UPDATE SET letters = t.letters + excluded.letters
+		), hours AS (
+			INSERT INTO coroner.hour_total AS t (group_id, hour, letters)
+			SELECT group_id, date_bin('1 hour', minute, 'epoch'), sum(letters) FROM delta WHERE minute IS NOT NULL GROUP BY 1, 2
+			ON CONFLICT (group_id, hour) DO UPDATE SET letters = t.letters + excluded.letters
 		), tallies AS (
 			INSERT INTO coroner.route_tally AS t (route, at, letters)
 			SELECT route, date_bin('10 seconds', received_at, 'epoch'), sum(letters)
@@ -85,14 +89,14 @@ func (s *Store) FoldCounts(ctx context.Context) (changed bool, err error) {
 			DELETE FROM coroner.route_tally WHERE EXISTS (SELECT FROM delta) AND at < now() - interval '25 hours'
 		), streams AS (
 			INSERT INTO coroner.stream_total AS t
-				(group_id, dlq_id, route, version, letters, open, scheduled, opened, looping, gave_up, first_seen, last_seen)
+				(group_id, dlq_id, route, version, letters, open, scheduled, opened, looping, gave_up, deleted, first_seen, last_seen)
 			SELECT group_id, dlq_id, route, (SELECT version FROM pulse), sum(letters), sum(open), sum(scheduled),
-			       sum(opened), sum(looping), sum(gave_up), min(received_at), max(received_at)
+			       sum(opened), sum(looping), sum(gave_up), sum(deleted), min(received_at), max(received_at)
 			FROM delta GROUP BY 1, 2, 3
 			ON CONFLICT (group_id, dlq_id, route) DO UPDATE
 			SET version = excluded.version, letters = t.letters + excluded.letters, open = t.open + excluded.open,
 			    scheduled = t.scheduled + excluded.scheduled, opened = t.opened + excluded.opened,
-			    looping = t.looping + excluded.looping, gave_up = t.gave_up + excluded.gave_up,
+			    looping = t.looping + excluded.looping, gave_up = t.gave_up + excluded.gave_up, deleted = t.deleted + excluded.deleted,
 			    first_seen = least(t.first_seen, excluded.first_seen), last_seen = greatest(t.last_seen, excluded.last_seen)
 		)
 		SELECT EXISTS (SELECT FROM pulse)`, int64(foldLock)).Scan(&changed)

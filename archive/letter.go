@@ -36,6 +36,7 @@ type Letter struct {
 	LastError      string        `json:"last_error,omitzero"`
 	Caveat         string        `json:"caveat,omitzero"`
 	BodySize       int           `json:"body_size"`
+	ErasedAt       *time.Time    `json:"erased_at,omitzero"` // from then on its content is empty
 
 	*Content
 }
@@ -58,7 +59,8 @@ const (
 	letterColumns = `l.id, l.received_at, q.source, q.vhost, q.queue, g.reason, coalesce(g.origin_queue, ''), l.origin_exchange,
 		coalesce(l.routing_key, ''), l.died_at, l.death_count, l.looping, coalesce(l.message_id, ''), coalesce(l.correlation_id, ''),
 		coalesce(l.message_type, ''), l.group_id, coalesce(g.error, ''), coalesce(g.owner, ''), coalesce(l.route, ''), l.state, l.attempt,
-		coalesce(l.parent_id, 0), coalesce(l.duplicate_of, 0), coalesce(l.last_error, ''), coalesce(l.caveat, ''), l.body_size`
+		coalesce(l.parent_id, 0), coalesce(l.duplicate_of, 0), coalesce(l.last_error, ''), coalesce(l.caveat, ''), l.body_size,
+		l.erased_at`
 	letterJoins = ` JOIN coroner.dlq q ON q.id = l.dlq_id JOIN coroner.letter_group g ON g.id = l.group_id `
 )
 
@@ -67,7 +69,7 @@ func (l *Letter) targets() []any {
 		&l.ID, &l.ReceivedAt, &l.Source, &l.Vhost, &l.DLQ, (*string)(&l.Reason), &l.OriginQueue, &l.OriginExchange,
 		&l.RoutingKey, &l.DiedAt, &l.DeathCount, &l.Looping, &l.MessageID, &l.CorrelationID,
 		&l.MessageType, &l.GroupID, &l.Error, &l.Owner, &l.Route, (*string)(&l.State), &l.Attempt,
-		&l.ParentID, &l.DuplicateOf, &l.LastError, &l.Caveat, &l.BodySize,
+		&l.ParentID, &l.DuplicateOf, &l.LastError, &l.Caveat, &l.BodySize, &l.ErasedAt,
 	}
 }
 
@@ -75,7 +77,7 @@ func (l *Letter) targets() []any {
 const (
 	contentColumns = `coalesce(p.content_type, ''), coalesce(p.framework, ''), coalesce(p.error_type, ''), coalesce(p.error_message, ''),
 		p.dlq_exchange, p.dlq_routing_key, p.header_frame, p.body`
-	contentJoin = ` CROSS JOIN LATERAL (SELECT * FROM coroner.payload WHERE letter_id = l.id LIMIT 1) p `
+	contentJoin = ` LEFT JOIN LATERAL (SELECT * FROM coroner.payload WHERE letter_id = l.id LIMIT 1) p ON true `
 )
 
 func (c *Content) targets() []any {

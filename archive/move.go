@@ -19,6 +19,7 @@ type Chosen struct {
 	State       triage.State
 	HasHistory  bool // it has died more than once
 	HasChild    bool // it was sent back, and died again
+	IsErased    bool
 	Caveat      string
 }
 
@@ -26,11 +27,11 @@ type Chosen struct {
 func (s *Store) Choose(ctx context.Context, selector *triage.Selector, visit func(Chosen)) error {
 	q := &query{Selector: selector}
 	sql := `
-		SELECT id, group_id, dlq_id, body_size + header_size, state, death_count > 1, coalesce(caveat, ''),
+		SELECT id, group_id, dlq_id, body_size + header_size, state, death_count > 1, erased_at IS NOT NULL, coalesce(caveat, ''),
 		       (SELECT true FROM coroner.letter WHERE parent_id = l.id LIMIT 1) IS NOT NULL
 		FROM coroner.letter l WHERE ` + q.where() + ` ORDER BY received_at, id`
 	var c Chosen
-	if err := s.search(ctx, sql, q.args, forEachRow(func() { visit(c) }, &c.ID, &c.GroupID, &c.DLQID, &c.Size, (*string)(&c.State), &c.HasHistory, &c.Caveat, &c.HasChild)); err != nil {
+	if err := s.search(ctx, sql, q.args, forEachRow(func() { visit(c) }, &c.ID, &c.GroupID, &c.DLQID, &c.Size, (*string)(&c.State), &c.HasHistory, &c.IsErased, &c.Caveat, &c.HasChild)); err != nil {
 		return fmt.Errorf("select letters: %w", err)
 	}
 	return nil

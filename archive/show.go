@@ -6,14 +6,17 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"coroner/triage"
 )
 
 // Dossier is all that is stored of one letter.
 type Dossier struct {
 	*Letter
-	GroupNote   string      `json:"group_note,omitzero"`
-	Attempts    []Letter    `json:"attempts"` // its ancestors, itself and its descendants, without content
-	Republishes []Republish `json:"republishes"`
+	GroupNote   string             `json:"group_note,omitzero"`
+	OriginFacts *triage.QueueFacts `json:"origin_facts,omitzero"`
+	Attempts    []Letter           `json:"attempts"` // its ancestors, itself and its descendants, without content
+	Republishes []Republish        `json:"republishes"`
 }
 
 // Republish is a row of the view coroner.republishes, which documents each field.
@@ -43,8 +46,8 @@ func (s *Store) Dossier(ctx context.Context, id int64) (*Dossier, error) {
 	var content Content
 	var r Republish
 	err := s.read(ctx, func(b *pgx.Batch) {
-		b.Queue(`SELECT coalesce(g.note, ''), `+letterColumns+`, `+contentColumns+` FROM coroner.letter l`+letterJoins+contentJoin+`WHERE l.id = $1`, id).
-			Query(forEachRow(func() { l.Content, d.Letter = content.complete(), &l }, append(append([]any{&d.GroupNote}, l.targets()...), content.targets()...)...))
+		b.Queue(`SELECT coalesce(g.note, ''), `+freshFacts("g.source", "g.origin_queue")+`, `+letterColumns+`, `+contentColumns+` FROM coroner.letter l`+letterJoins+contentJoin+`WHERE l.id = $1`, id).
+			Query(forEachRow(func() { l.Content, d.Letter = content.complete(), &l }, append(append([]any{&d.GroupNote, &d.OriginFacts}, l.targets()...), content.targets()...)...))
 		b.Queue(family+` SELECT `+letterColumns+` FROM coroner.letter l`+letterJoins+`
 			WHERE l.id = ANY ((SELECT ids FROM family)::bigint[]) ORDER BY l.attempt, l.id`, id,
 		).Query(forEachRow(func() { d.Attempts = append(d.Attempts, relative) }, relative.targets()...))

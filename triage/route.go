@@ -40,7 +40,8 @@ type Threshold struct {
 
 // Archive is the handler that closes a letter and keeps it.
 type Archive struct {
-	Keep time.Duration // zero means for ever
+	// Keep, unless it is zero, takes the place of the retention of archived letters.
+	Keep Keep
 }
 
 // Owner is a team, and the letters that are its to look after.

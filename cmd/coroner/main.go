@@ -37,7 +37,10 @@ func failed(err error) error {
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	err := newRoot(config.Read()).ExecuteContext(ctx)
+	env, err := config.Read()
+	if err == nil {
+		err = newRoot(env).ExecuteContext(ctx)
+	}
 	if err == nil {
 		return
 	}

@@ -52,8 +52,14 @@ Settings:
 func serve(ctx context.Context, env config.Env, migrate bool) error {
 	reloads := make(chan os.Signal, 1)
 	signal.Notify(reloads, syscall.SIGHUP)
-	load := func() (*config.Config, error) { return env.Load(config.Serving) }
-	settings, settingsErr := load()
+	load := func() (*config.Config, error) {
+		fresh, err := config.Read() // a secret's file may have changed
+		if err != nil {
+			return nil, err
+		}
+		return fresh.WithFile(string(env.ConfigFile)).Load(config.Serving)
+	}
+	settings, settingsErr := env.Load(config.Serving)
 	_, databaseErr := env.Database()
 	address, addressErr := env.Address()
 	log, logErr := env.Logger()

@@ -24,11 +24,17 @@ type Env struct {
 	AMQPURL       setting `envconfig:"CORONER_AMQP_URL"`
 	Queues        setting `envconfig:"CORONER_QUEUES"`
 	DeliveryLimit setting `envconfig:"CORONER_DELIVERY_LIMIT"`
+	ManagementURL setting `envconfig:"CORONER_MANAGEMENT_URL"`
+	Discover      setting `envconfig:"CORONER_DISCOVER"`
+	Exclude       setting `envconfig:"CORONER_EXCLUDE"`
 	WebhookURL    setting `envconfig:"CORONER_WEBHOOK_URL"`
 	WebhookFormat setting `envconfig:"CORONER_WEBHOOK_FORMAT"`
 	WebhookSecret setting `envconfig:"CORONER_WEBHOOK_SECRET"`
 	ConfigFile    setting `envconfig:"CORONER_CONFIG"`
 	HTTPAddr      setting `envconfig:"CORONER_HTTP_ADDR"`
+	PublicURL     setting `envconfig:"CORONER_PUBLIC_URL"`
+	AdminToken    setting `envconfig:"CORONER_ADMIN_TOKEN"`
+	ViewerToken   setting `envconfig:"CORONER_VIEWER_TOKEN"`
 	LogLevel      setting `envconfig:"CORONER_LOG_LEVEL"`
 	LogFormat     setting `envconfig:"CORONER_LOG_FORMAT"`
 }
@@ -53,11 +59,15 @@ func unwrap(value string) string {
 	return value
 }
 
-// Read reads the environment.
-func Read() Env {
-	var env Env
+// Read reads the environment, and the files that its _FILE variables name.
+func Read() (env Env, err error) {
 	envconfig.MustProcess("", &env) // no field can fail to decode
-	return env
+	for field, value := range reflect.ValueOf(&env).Elem().Fields() {
+		text, fileErr := valueOrFile(field.Tag.Get("envconfig"), value.String())
+		value.SetString(text)
+		err = errors.Join(err, fileErr)
+	}
+	return env, err
 }
 
 // UnknownVariables returns the CORONER_ variables that are set and mean nothing.
@@ -72,7 +82,7 @@ func UnknownVariables() []string {
 		foreign := slices.ContainsFunc([]string{"CORONER_TEST_", "CORONER_SERVICE_", "CORONER_PORT"}, func(prefix string) bool {
 			return strings.HasPrefix(name, prefix)
 		})
-		if strings.HasPrefix(name, "CORONER_") && !foreign && !slices.Contains(known, name) {
+		if strings.HasPrefix(name, "CORONER_") && !foreign && !slices.Contains(known, strings.TrimSuffix(name, fileSuffix)) {
 			unknown = append(unknown, name)
 		}
 	}

@@ -40,7 +40,7 @@ func TestDefaults(t *testing.T) {
 	t.Setenv("CORONER_HTTP_ADDR", "")
 	t.Setenv("CORONER_QUEUE", "a")
 	t.Setenv("CORONER_PORT_8470_TCP", "from Kubernetes")
-	env := Read()
+	env := read(t)
 	require.NoError(t, check(env))
 	source, _ := env.source()
 	address, _ := env.Address()
@@ -54,13 +54,13 @@ func TestValuesAsPeopleTypeThemMeanTheSame(t *testing.T) {
 	setGoodEnvironment(t)
 	for _, queues := range []string{"a,b c", " a , b c ,\r\n", "a\r\nb c\r\n", `"a,b c"`, `"a", 'b c'`, `"a","b c"`, "a,,b c,a"} {
 		t.Setenv("CORONER_QUEUES", queues)
-		source, err := Read().source()
+		source, err := read(t).source()
 		require.NoError(t, err, queues)
 		assert.Equal(t, []string{"a", "b c"}, source.Queues, queues)
 	}
 	for _, wrapping := range []string{"%s\n", " %s\r", `"%s"`, "'%s'"} {
 		t.Setenv("CORONER_AMQP_URL", fmt.Sprintf(wrapping, good.AMQPURL))
-		assert.Equal(t, good.AMQPURL, Read().AMQPURL)
+		assert.Equal(t, good.AMQPURL, read(t).AMQPURL)
 	}
 }
 
@@ -117,7 +117,7 @@ func TestBadSettingsNameTheVariableAndTheWayOut(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			setGoodEnvironment(t)
 			t.Setenv(c.name, c.value)
-			err := check(Read())
+			err := check(read(t))
 			require.ErrorContains(t, err, c.name)
 			require.ErrorContains(t, err, c.advice)
 			assert.NotContains(t, err.Error(), "hunter2")
@@ -144,4 +144,10 @@ func TestUnescapedPasswordIsRefusedOrStaysInThePassword(t *testing.T) {
 			require.Equal(t, []string{"db", "app", "coroner"}, []string{c.Host, c.User, c.Database})
 		}
 	})
+}
+
+func read(t *testing.T) Env {
+	env, err := Read()
+	require.NoError(t, err)
+	return env
 }

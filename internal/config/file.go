@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"net/url"
 	"slices"
 
 	"coroner/consumer"
@@ -12,9 +13,13 @@ import (
 
 // Config is the settings that can be reloaded.
 type Config struct {
-	Sources  []consumer.Source
-	Webhooks []*webhook.Hook
-	Rules    *triage.Rules
+	Sources   []consumer.Source
+	Webhooks  []*webhook.Hook
+	Rules     *triage.Rules
+	Retention triage.Retention
+	// Without tokens, neither the console nor the API is served.
+	Tokens    []Token
+	PublicURL *url.URL // nil if it is not set
 	// Warnings are what is allowed and probably not meant, each with its file and line.
 	Warnings []string
 }
@@ -92,7 +97,7 @@ func (e Env) load(scope Scope, data []byte) (*Config, error) {
 	if e.ConfigFile != "" && !whole.given() && len(d.problems) == 0 {
 		whole.refuse("is empty; write routes: [] if that is meant")
 	}
-	top := whole.fields("sources", "webhooks", "notify", "owners", "routes", "headers")
+	top := whole.fields("sources", "webhooks", "notify", "owners", "routes", "headers", "retention", "tokens")
 	c := &Config{}
 
 	var envErr error
@@ -121,7 +126,18 @@ func (e Env) load(scope Scope, data []byte) (*Config, error) {
 	}
 	c.Rules.Headers = readOwnHeaders(top.get("headers"))
 	r.warnOfUnused(top.get("webhooks"))
-	if err := errors.Join(envErr, hookErr, d.err()); err != nil {
+	c.Retention = readRetention(top.get("retention"))
+
+	var tokensErr, urlErr error
+	if scope <= Checking {
+		c.Tokens, tokensErr = e.tokens(top.get("tokens"), c.Rules.Owners)
+	}
+	if c.PublicURL, urlErr = e.publicURL(); c.PublicURL != nil {
+		for _, hook := range c.Webhooks {
+			hook.ConsoleURL = c.PublicURL.String()
+		}
+	}
+	if err := errors.Join(envErr, hookErr, tokensErr, urlErr, d.err()); err != nil {
 		return nil, err
 	}
 	c.Warnings = slices.Clip(d.format(d.warnings))

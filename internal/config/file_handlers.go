@@ -31,15 +31,11 @@ func (n node) handler(known ...string) (fields, bool) {
 }
 
 func readArchive(n node) *triage.Archive {
-	f, on := n.handler("keep")
+	f, on := n.handler("keep", "payloads")
 	if !on {
 		return nil
 	}
-	archive := &triage.Archive{}
-	if keep := f.get("keep"); scan(keep, &archive.Keep, parsePositiveDuration) {
-		keep.warn("has no effect: this version deletes nothing")
-	}
-	return archive
+	return &triage.Archive{Keep: readKeep(f)}
 }
 
 func (r *ruleReader) republish(n node) *triage.Republish {

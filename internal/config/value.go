@@ -27,11 +27,13 @@ func expand(text string) (string, error) {
 	text = reference.ReplaceAllStringFunc(text, func(found string) string {
 		parts := reference.FindStringSubmatch(found)
 		name, fallback := parts[1], parts[2]
-		switch value := unwrap(os.Getenv(name)); {
+		switch value, err := valueOrFile(name, unwrap(os.Getenv(name))); {
 		case found == "$${":
 			return "${"
 		case name == "":
 			problem = errors.New("has a ${ that starts no variable; write ${NAME}, ${NAME:-default}, or $${ for the characters themselves")
+		case err != nil:
+			problem = fmt.Errorf("uses ${%s}, and %w", name, err)
 		case value != "":
 			return value
 		case fallback == "":

@@ -5,11 +5,9 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -22,7 +20,6 @@ import (
 	"coroner/consumer"
 	"coroner/internal/config"
 	"coroner/internal/outage"
-	"coroner/internal/web"
 	"coroner/internal/work"
 	"coroner/sinks/republish"
 	"coroner/sinks/webhook"
@@ -51,7 +48,8 @@ type daemon struct {
 	webhooks    *webhook.Worker
 	loop        *work.Loop
 
-	registered   bool // the store has the webhooks
+	settings     atomic.Pointer[config.Config] // those in force
+	registered   bool                          // the store has the webhooks
 	reloadFailed atomic.Bool
 }
 
@@ -70,19 +68,15 @@ func Run(ctx context.Context, o Options) error {
 	d := assemble(ctx, o, replica, registry)
 	d.configure()
 
-	server := web.NewServer(d.health, registry)
-	tasks.Go(func() error {
-		if err := server.Serve(o.Listener); !errors.Is(err, http.ErrServerClosed) {
-			return fmt.Errorf("serve HTTP: %w", err)
-		}
-		return nil
-	})
+	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopServing()
+	tasks.Go(func() error { return d.serveHTTP(serving, registry) })
 	tasks.Go(func() error {
 		d.webhooks.ReportOutages(ctx, replica.Name, d.databaseProblem, o.Log)
 		return nil
 	})
 	tasks.Go(func() error {
-		defer server.Close()
+		defer stopServing()
 		if err := d.database.prepare(ctx); err != nil || ctx.Err() != nil {
 			return err
 		}
@@ -99,8 +93,9 @@ func Run(ctx context.Context, o Options) error {
 
 func assemble(ctx context.Context, o Options, replica triage.Replica, registry *prometheus.Registry) *daemon {
 	d := &daemon{Options: o}
+	d.settings.Store(o.Config)
 	d.database = &upkeep{
-		store: o.Store, log: o.Log, migrate: o.Migrate,
+		store: o.Store, log: o.Log, migrate: o.Migrate, settings: d.settings.Load,
 		outage: outage.New(o.Log, "cannot use the database; retrying", "the database is back"),
 	}
 	d.presence = work.NewPresence(o.Store, replica, o.Log)
@@ -122,7 +117,7 @@ func (d *daemon) work(ctx context.Context) {
 	ticker := time.NewTicker(work.RenewInterval)
 	defer ticker.Stop()
 	for ctx.Err() == nil {
-		d.presence.Renew(ctx, d.Config.Duties(), func(bounded context.Context) error {
+		d.presence.Renew(ctx, d.settings.Load().Duties(), func(bounded context.Context) error {
 			// After an outage, the database may be one that was restored.
 			if !d.registered || d.presence.Err() != nil {
 				if err := d.webhooks.Register(bounded); err != nil {

@@ -8,7 +8,7 @@ import (
 )
 
 func (d *daemon) configure() {
-	c := d.Config
+	c := d.settings.Load()
 	for _, warning := range c.Warnings {
 		d.Log.Warn("the config file may not do what was meant", "warning", warning)
 	}
@@ -36,7 +36,7 @@ func (d *daemon) reload(ctx context.Context) {
 	}
 	// Other replicas learn of a route before any letter can take it, or they would think it gone.
 	d.presence.Renew(ctx, c.Duties(), func(context.Context) error { return nil })
-	d.Config = c
+	d.settings.Store(c)
 	d.configure()
 	d.Log.Info("reloaded the config file", "routes", len(c.Rules.Routes), "owners", len(c.Rules.Owners), "webhooks", len(c.Webhooks))
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"coroner/archive"
+	"coroner/internal/config"
 	"coroner/internal/outage"
 )
 
@@ -17,10 +18,11 @@ const (
 
 // upkeep looks after the database: its schema, and the folding of counts.
 type upkeep struct {
-	store   *archive.Store
-	log     *slog.Logger
-	outage  *outage.Log
-	migrate bool
+	store    *archive.Store
+	log      *slog.Logger
+	outage   *outage.Log
+	migrate  bool
+	settings func() *config.Config
 	// onChange is called when alerts have something new to go by.
 	onChange func()
 }

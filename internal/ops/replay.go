@@ -114,6 +114,9 @@ func (p *planner) add(c archive.Chosen) {
 	dlq := p.dlqs[c.DLQID]
 	lane := triage.Lane{Kind: triage.QueueLane, Source: dlq.Source, Vhost: dlq.Vhost, Name: cmp.Or(p.options.To, p.origins[c.GroupID])}
 	switch replay := p.replaying[c.ID]; {
+	case c.IsErased:
+		p.Skipped["the payload is erased"]++
+		return
 	case lane.Name == "":
 		p.Skipped["the origin is not known; name a queue with --to"]++
 		return

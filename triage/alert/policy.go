@@ -63,6 +63,7 @@ type Policy struct {
 	RepeatInterval time.Duration // between reminders of open letters
 	QuietAfter     time.Duration // without a letter
 	IncludeError   bool
+	ConsoleURL     string // that alerts link to, if any
 }
 
 // DefaultPolicy has Alertmanager's timers.
