@@ -52,7 +52,7 @@ func TestFilesAsPeopleSaveThemMeanTheSame(t *testing.T) {
 	want := meaning(t, clean)
 	assert.Equal(t, `eu amqp://eu:5672 shop [orders.dlq billing.dlq] 20 5000
 facturación origin=billing.*
-stale-quotes origin=quotes.* reason=expired <nil> &{0s} <nil>
+stale-quotes origin=quotes.* reason=expired <nil> &{{0s 0s}} <nil>
 overflow reason=maxlen header:tenant=eu-* <nil> <nil> &{ 30s 2 1h0m0s 0.1 3 24h0m0s {100 0}}
 large-orders origin=orders reason=rejected|delivery_limit body.amount > 1000 <nil> <nil>
 `, want)
