@@ -20,6 +20,7 @@ import (
 	"coroner/consumer"
 	"coroner/internal/config"
 	"coroner/internal/outage"
+	"coroner/internal/scout"
 	"coroner/internal/work"
 	"coroner/sinks/republish"
 	"coroner/sinks/webhook"
@@ -47,6 +48,7 @@ type daemon struct {
 	republisher *republish.Worker
 	webhooks    *webhook.Worker
 	loop        *work.Loop
+	scout       *scout.Scout
 
 	settings     atomic.Pointer[config.Config] // those in force
 	registered   bool                          // the store has the webhooks
@@ -92,7 +94,7 @@ func Run(ctx context.Context, o Options) error {
 }
 
 func assemble(ctx context.Context, o Options, replica triage.Replica, registry *prometheus.Registry) *daemon {
-	d := &daemon{Options: o}
+	d := &daemon{Options: o, scout: &scout.Scout{}}
 	d.settings.Store(o.Config)
 	d.database = &upkeep{
 		store: o.Store, log: o.Log, migrate: o.Migrate, settings: d.settings.Load,
@@ -145,6 +147,9 @@ func (d *daemon) health() ([]consumer.Health, error) {
 	dlqs, err := d.drain.Health()
 	return dlqs, cmp.Or(d.databaseProblem(), err)
 }
+
+// reports returns the latest look at each source that has a management URL, without I/O.
+func (d *daemon) reports() []scout.Report { return d.scout.Reports() }
 
 func (d *daemon) databaseProblem() error {
 	return cmp.Or(d.database.outage.Err(), d.presence.Err(), d.drain.Stalled())
