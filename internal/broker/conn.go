@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -20,6 +19,7 @@ const closeTimeout = time.Second
 // Conn is one connection with one channel. It is never reopened, so a delivery
 // tag cannot outlive the channel that gave it.
 type Conn struct {
+	node       node
 	connection *amqp.Connection
 	channel    *amqp.Channel
 	writer     *lockedWriter
@@ -30,42 +30,27 @@ type Conn struct {
 	consumer   string
 }
 
-// Dial connects, giving up when ctx ends. name shows in the broker's list of
-// connections. receiver may be nil if nothing will be consumed.
-func Dial(ctx context.Context, e Endpoint, name string, receiver Receiver) (*Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, e.dialTimeout())
-	defer cancel()
-	c, err := dial(ctx, e, name, receiver)
-	if err != nil {
-		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			err = fmt.Errorf("no answer within %s", e.dialTimeout())
-		}
-		return nil, fmt.Errorf("%w at %s, vhost %q: %w", ErrUnreachable, e, e.Vhost(), err)
-	}
-	return c, nil
-}
-
-func dial(ctx context.Context, e Endpoint, name string, receiver Receiver) (*Conn, error) {
-	socket, stream, err := e.connect(ctx)
+func (n node) open(ctx context.Context, name string, receiver Receiver) (*Conn, error) {
+	socket, stream, err := n.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
 	reading, stopReading := context.WithCancel(context.Background())
-	c := &Conn{writer: &lockedWriter{stream: stream}, abort: func() {
+	c := &Conn{node: n, writer: &lockedWriter{stream: stream}, abort: func() {
 		stopReading()
 		socket.Close()
 	}}
 	defer context.AfterFunc(ctx, c.abort)()
 
-	source := bufio.NewReaderSize(&watchedReader{stream, e.heartbeat * 3 / 2}, 32<<10)
+	source := bufio.NewReaderSize(&watchedReader{stream, n.heartbeat * 3 / 2}, 32<<10)
 	tapped := struct {
 		io.Reader
 		io.Writer
 		io.Closer
 	}{&tap{ctx: reading, source: source, receiver: receiver, maxSize: maxMessageBytes}, c.writer, socket}
 
-	config := amqp.Config{Vhost: e.Vhost(), Heartbeat: e.heartbeat, Locale: "en_US", Properties: amqp.NewConnectionProperties()}
-	config.SASL, _ = e.authentications() // ParseURL checked them
+	config := amqp.Config{Vhost: n.uri.Vhost, Heartbeat: n.heartbeat, Locale: "en_US", Properties: amqp.NewConnectionProperties()}
+	config.SASL, _ = n.authentications() // ParseURL checked them
 	config.Properties.SetClientConnectionName(name)
 	if c.connection, err = amqp.Open(tapped, config); err == nil {
 		c.channel, err = c.connection.Channel()
@@ -75,17 +60,16 @@ func dial(ctx context.Context, e Endpoint, name string, receiver Receiver) (*Con
 		return nil, err
 	}
 	c.closeOnce = sync.OnceValue(c.close)
-	c.watch()
 	return c, nil
 }
 
 // connect returns the TCP socket, and the stream above it that carries AMQP.
-func (e Endpoint) connect(ctx context.Context) (socket, stream net.Conn, err error) {
-	config, err := e.tlsConfig()
+func (n node) connect(ctx context.Context) (socket, stream net.Conn, err error) {
+	config, err := n.tlsConfig()
 	if err != nil {
 		return nil, nil, fmt.Errorf("the URL %w", err)
 	}
-	socket, err = new(net.Dialer).DialContext(ctx, "tcp", e.address())
+	socket, err = new(net.Dialer).DialContext(ctx, "tcp", n.address())
 	if err != nil || config == nil {
 		return socket, socket, err
 	}
@@ -124,20 +108,27 @@ func (w *watchedReader) Read(p []byte) (int, error) {
 	return w.conn.Read(p)
 }
 
-func (c *Conn) watch() {
+// watch sees to Done and Err. It first calls onLost if the connection ends without our asking.
+func (c *Conn) watch(onLost func()) {
 	ended, end := context.WithCancelCause(context.Background())
 	c.ended = ended
 	closed := c.channel.NotifyClose(make(chan *amqp.Error, 1))
 	cancelled := c.channel.NotifyCancel(make(chan string, 2)) // a resize has two consumers
+	onClose := func(err *amqp.Error) {
+		if err != nil && (!err.Server || !err.Recover) {
+			onLost()
+		}
+		end(explainClose(err))
+	}
 	go func() {
 		select {
 		case err := <-closed:
-			end(explainClose(err))
+			onClose(err)
 		case _, open := <-cancelled:
 			if open {
 				end(ErrCancelled)
 			} else {
-				end(explainClose(<-closed))
+				onClose(<-closed)
 			}
 		}
 	}()

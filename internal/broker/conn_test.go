@@ -48,7 +48,7 @@ func TestAnyMessageReadsTheSameThroughTheTapAsThroughTheLibrary(t *testing.T) {
 			DeliveryMode: rapid.Uint8Range(0, 2).Draw(t, "mode"), Priority: rapid.Uint8().Draw(t, "priority"),
 			CorrelationId: text("correlation"), ReplyTo: text("reply to"), MessageId: text("id"), Type: text("type"), AppId: text("app"),
 			Expiration: rapid.SampledFrom([]string{"", "600000"}).Draw(t, "expiration"),
-			UserId:     rapid.SampledFrom([]string{"", endpoint.uri.Username}).Draw(t, "user"),
+			UserId:     rapid.SampledFrom([]string{"", endpoint.User()}).Draw(t, "user"),
 			Timestamp:  time.Unix(rapid.Int64Min(0).Draw(t, "timestamp"), 0),
 			Body:       append(make([]byte, rapid.SampledFrom([]int{0, 131_064, 300_000}).Draw(t, "padding")), text("body")...),
 		}

@@ -3,141 +3,126 @@
 package broker
 
 import (
-	"cmp"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
-	"net"
-	"net/url"
-	"os"
 	"reflect"
+	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
-
-	amqp "github.com/rabbitmq/amqp091-go"
 )
 
 const (
-	defaultHeartbeat   = 10 * time.Second
-	defaultDialTimeout = 10 * time.Second
+	maxAddresses     = 64
+	severalAddresses = "several addresses as amqp://user:password@host1:5672,host2:5672/vhost"
 )
 
-// Endpoint is a checked AMQP URL. Printing it does not show the password.
+// Endpoint is a checked AMQP URL: one vhost, at one or more addresses. Its copies
+// share what is learned of which ones work. Printing it does not show the password.
 type Endpoint struct {
-	uri       *amqp.URI
-	heartbeat time.Duration
+	nodes []node // as written
+	order *dialOrder
 }
 
-// ParseURL checks an AMQP URL and the files that it names. No error quotes it.
+var (
+	nextURL = regexp.MustCompile(`(?i),[\s,]*(amqps?://)`)
+	// urlParts are the scheme, the login with its @, the addresses and the rest.
+	urlParts = regexp.MustCompile(`(?s)^([^/?#]*//)([^/?#]*@)?([^/?#]*)(.*)$`)
+)
+
+// ParseURL checks an AMQP URL and the files that it names. The nodes of a cluster
+// are separated by commas, as addresses in one URL or as whole URLs. No error quotes it.
 func ParseURL(raw string) (Endpoint, error) {
-	uri, err := amqp.ParseURI(raw)
-	parsed, _ := url.Parse(raw)
-	if err != nil || parsed == nil || parsed.Host == "" || uri.Port < 1 || uri.Port > 65535 {
-		return Endpoint{}, errors.New("is not an AMQP URL; write it as amqp://user:password@host:5672/vhost or amqps://..., " +
-			"with any space, %, #, ?, / or @ in the password percent-encoded")
-	}
-	// An unescaped #, ? or / can turn the start of a password into a port, and the rest into a vhost.
-	if strings.Contains(raw, "#") || strings.Contains(cmp.Or(parsed.RawPath, parsed.EscapedPath())+parsed.RawQuery, "@") {
-		return Endpoint{}, errors.New("has a # or a stray @; in a password or vhost write # as %23, ? as %3F, / as %2F and @ as %40")
-	}
-	e := Endpoint{uri: &uri, heartbeat: defaultHeartbeat}
-	if seconds, _ := strconv.Atoi(parsed.Query().Get("heartbeat")); seconds > 0 {
-		e.heartbeat = time.Duration(seconds) * time.Second
-	}
-	if _, err := e.authentications(); err != nil {
+	urls, err := splitAddresses(raw)
+	if err != nil {
 		return Endpoint{}, err
 	}
-	if _, err := e.tlsConfig(); err != nil {
-		return Endpoint{}, err
+	var e Endpoint
+	for _, url := range urls {
+		n, err := parseNode(url)
+		if err != nil {
+			return Endpoint{}, err
+		}
+		e.nodes = append(e.nodes, n)
+		if n.uri.Vhost != e.Vhost() {
+			return Endpoint{}, errors.New("has URLs that name different vhosts; end each with the same one, or make each a source of its own")
+		}
+		if n.uri.Scheme != e.nodes[0].uri.Scheme {
+			return Endpoint{}, errors.New("mixes amqp:// and amqps://, so that a failover could go without TLS; use one of them throughout")
+		}
 	}
+	e.order = &dialOrder{nodes: slices.Clone(e.nodes)}
 	return e, nil
 }
 
-// Vhost returns the virtual host.
-func (e Endpoint) Vhost() string { return e.uri.Vhost }
-
-// User returns the name that Coroner logs in with, or "" if a certificate may decide it.
-func (e Endpoint) User() string {
-	if slices.ContainsFunc(e.uri.AuthMechanism, func(m string) bool { return strings.EqualFold(m, "external") }) {
-		return ""
+// splitAddresses returns a URL for each address.
+func splitAddresses(raw string) (urls []string, err error) {
+	var hasLogin bool
+	for i, url := range splitURLs(raw) {
+		parts := urlParts.FindStringSubmatch(url)
+		if parts == nil {
+			return nil, errNotURL
+		}
+		scheme, login, addresses, rest := parts[1], parts[2], parts[3], parts[4]
+		// Either could be a password that is cut in the wrong place.
+		if _, afterAt, _ := strings.Cut(login, "@"); strings.Contains(afterAt, ",") {
+			return nil, errors.New("has a comma between two @; in a password write @ as %40, and write " + severalAddresses)
+		}
+		if i > 0 && hasLogin != (login != "") {
+			return nil, errors.New("has URLs with and without a login; give each its user and password, or write " + severalAddresses)
+		}
+		hasLogin = login != ""
+		for address := range strings.SplitSeq(addresses, ",") {
+			if urls = append(urls, scheme+login+strings.TrimSpace(address)+rest); len(urls) > maxAddresses {
+				return nil, fmt.Errorf("has more than %d addresses; a few of the cluster's nodes are enough", maxAddresses)
+			}
+		}
 	}
-	return e.uri.Username
+	return urls, nil
+}
+
+func splitURLs(raw string) (urls []string) {
+	start := 0
+	for _, at := range nextURL.FindAllStringSubmatchIndex(raw, maxAddresses) {
+		urls, start = append(urls, strings.TrimSpace(raw[start:at[0]])), at[2]
+	}
+	return append(urls, strings.TrimRight(raw[start:], ", \t\r\n"))
+}
+
+// Vhost returns the virtual host.
+func (e Endpoint) Vhost() string { return e.nodes[0].uri.Vhost }
+
+// User returns the name that Coroner logs in with at the first address, or "" if a certificate may decide it.
+func (e Endpoint) User() string { return e.nodes[0].user() }
+
+// Login returns the user and password of the first address.
+func (e Endpoint) Login() (user, password string) {
+	return e.nodes[0].uri.Username, e.nodes[0].uri.Password
 }
 
 // Equal reports whether two URLs mean the same.
-func (e Endpoint) Equal(other Endpoint) bool { return reflect.DeepEqual(e, other) }
+func (e Endpoint) Equal(other Endpoint) bool { return reflect.DeepEqual(e.nodes, other.nodes) }
 
 // DetectionTime is how long the broker can take to notice that a connection is
 // dead: three heartbeats, or 30 s of not being read.
 func (e Endpoint) DetectionTime() time.Duration {
-	return max(3*e.heartbeat, 30*time.Second) + 5*time.Second
+	longest := 30 * time.Second
+	for _, n := range e.nodes {
+		longest = max(longest, 3*n.heartbeat)
+	}
+	return longest + 5*time.Second
 }
 
-// String returns the scheme and address.
-func (e Endpoint) String() string { return e.uri.Scheme + "://" + e.address() }
-
-func (e Endpoint) address() string { return net.JoinHostPort(e.uri.Host, strconv.Itoa(e.uri.Port)) }
-
-func (e Endpoint) dialTimeout() time.Duration {
-	if e.uri.ConnectionTimeout > 0 {
-		return time.Duration(e.uri.ConnectionTimeout) * time.Millisecond
+// Addresses returns each host:port, as written.
+func (e Endpoint) Addresses() []string {
+	addresses := make([]string, len(e.nodes))
+	for i, n := range e.nodes {
+		addresses[i] = n.address()
 	}
-	return defaultDialTimeout
+	return addresses
 }
 
-func (e Endpoint) authentications() ([]amqp.Authentication, error) {
-	if len(e.uri.AuthMechanism) == 0 {
-		return []amqp.Authentication{e.uri.PlainAuth()}, nil
-	}
-	var offered []amqp.Authentication
-	for _, mechanism := range e.uri.AuthMechanism {
-		switch strings.ToUpper(mechanism) {
-		case "PLAIN":
-			offered = append(offered, e.uri.PlainAuth())
-		case "AMQPLAIN":
-			offered = append(offered, e.uri.AMQPlainAuth())
-		case "EXTERNAL":
-			offered = append(offered, &amqp.ExternalAuth{})
-		default:
-			return nil, errors.New("has an unknown auth_mechanism; use plain, amqplain or external")
-		}
-	}
-	return offered, nil
-}
-
-// tlsConfig returns nil for amqp://. It reads the files on each call, so a
-// renewed certificate is used from the next connection.
-func (e Endpoint) tlsConfig() (*tls.Config, error) {
-	uri := e.uri
-	if uri.Scheme != "amqps" {
-		if cmp.Or(uri.CACertFile, uri.CertFile, uri.KeyFile, uri.ServerName) != "" {
-			return nil, errors.New("has TLS parameters but would connect without TLS; start it with amqps://")
-		}
-		return nil, nil
-	}
-	config := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: cmp.Or(uri.ServerName, uri.Host)}
-	if uri.CACertFile != "" {
-		pem, err := os.ReadFile(uri.CACertFile)
-		if err != nil {
-			return nil, fmt.Errorf("names a cacertfile that cannot be read: %w", err)
-		}
-		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("names a cacertfile, %s, that holds no certificate; give it one in PEM form", uri.CACertFile)
-		}
-	}
-	if (uri.CertFile == "") != (uri.KeyFile == "") {
-		return nil, errors.New("has only one of certfile and keyfile; give both or neither")
-	}
-	if uri.CertFile != "" {
-		certificate, err := tls.LoadX509KeyPair(uri.CertFile, uri.KeyFile)
-		if err != nil {
-			return nil, fmt.Errorf("names a certfile and keyfile that cannot be used: %w", err)
-		}
-		config.Certificates = []tls.Certificate{certificate}
-	}
-	return config, nil
+// String returns the scheme and addresses.
+func (e Endpoint) String() string {
+	return e.nodes[0].uri.Scheme + "://" + strings.Join(e.Addresses(), ",")
 }

@@ -32,7 +32,6 @@ const (
 type Publisher struct {
 	*Conn
 	frameMax int
-	user     string
 	output   *bufio.Writer
 
 	mu       sync.Mutex
@@ -46,7 +45,7 @@ type Publisher struct {
 
 // DialPublisher is Dial for publishing.
 func DialPublisher(ctx context.Context, e Endpoint, name string) (*Publisher, error) {
-	p := &Publisher{firstTag: 1, user: e.User(), returned: map[triage.SendID]bool{}}
+	p := &Publisher{firstTag: 1, returned: map[triage.SendID]bool{}}
 	var err error
 	if p.Conn, err = Dial(ctx, e, name, (*answers)(p)); err != nil {
 		return nil, err
@@ -67,7 +66,7 @@ func DialPublisher(ctx context.Context, e Endpoint, name string) (*Publisher, er
 }
 
 // User returns the only user_id that the broker is sure to accept, or "".
-func (p *Publisher) User() string { return p.user }
+func (p *Publisher) User() string { return p.node.user() }
 
 // Blocked returns why the broker has stopped reading the connection, or "".
 // Calls do not return while it has.
