@@ -71,7 +71,10 @@ func (b *Broker) startPrivate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	node := &rabbitNode{programs: found}
+	return b.startNode(ctx, &rabbitNode{programs: found})
+}
+
+func (b *Broker) startNode(ctx context.Context, node *rabbitNode) error {
 	b.life.server, b.node = node, node
 	if err := node.create(ctx); err != nil {
 		return err

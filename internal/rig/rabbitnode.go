@@ -23,12 +23,15 @@ const adminName = "admin"
 // 1.0, and 4.x keeps it as a plugin that does nothing.
 const enabledPlugins = "[rabbitmq_management, rabbitmq_shovel, rabbitmq_shovel_management, rabbitmq_amqp1_0].\n"
 
-// rabbitNode is a private RabbitMQ with an epmd of its own.
+// rabbitNode is a private RabbitMQ with an epmd of its own, or of its cluster's.
 type rabbitNode struct {
 	programs programs
 	dir      *workDir
 	certs    certificates
 	password string
+	// For a member of a cluster: what they share, and the node to join, which is nil for the first.
+	cookie string
+	seed   *rabbitNode
 
 	ports                                                 portLease
 	amqpPort, tlsPort, managementPort, distPort, epmdPort int
@@ -38,7 +41,9 @@ type rabbitNode struct {
 
 // create sets up and starts a new node. Call close even if it fails.
 func (n *rabbitNode) create(ctx context.Context) (err error) {
-	n.password = rand.Text()
+	if n.password = rand.Text(); n.seed != nil {
+		n.password = n.seed.password
+	}
 	if n.dir, err = newWorkDir(); err != nil {
 		return err
 	}
@@ -51,7 +56,14 @@ func (n *rabbitNode) create(ctx context.Context) (err error) {
 	if err := errors.Join(n.dir.write("rabbitmq.conf", n.config()), n.dir.write("enabled_plugins", enabledPlugins)); err != nil {
 		return err
 	}
-	if err := n.startEpmd(ctx); err != nil {
+	if n.cookie != "" {
+		if err := n.configureMember(); err != nil {
+			return err
+		}
+	}
+	if n.seed != nil {
+		n.epmdPort = n.seed.epmdPort
+	} else if err := n.startEpmd(ctx); err != nil {
 		return err
 	}
 	return n.start(ctx)
@@ -74,6 +86,8 @@ func (n *rabbitNode) config() string {
 	}, "\n") + "\n"
 }
 
+func (n *rabbitNode) name() string { return "rig" + strconv.Itoa(n.amqpPort) + "@localhost" }
+
 // environ names every file that the broker would otherwise look for in /etc.
 func (n *rabbitNode) environ() []string {
 	return n.programs.environ(n.dir.path,
@@ -84,7 +98,7 @@ func (n *rabbitNode) environ() []string {
 		"RABBITMQ_ENABLED_PLUGINS_FILE="+n.dir.join("enabled_plugins"),
 		"RABBITMQ_MNESIA_BASE="+n.dir.join("data"),
 		"RABBITMQ_LOG_BASE="+n.dir.join("log"),
-		"RABBITMQ_NODENAME=rig"+strconv.Itoa(n.amqpPort)+"@localhost",
+		"RABBITMQ_NODENAME="+n.name(),
 		"RABBITMQ_DIST_PORT="+strconv.Itoa(n.distPort),
 		"RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=-noinput +sbwt none +sbwtdcpu none +sbwtdio none",
 		// With this the start script becomes the VM instead of forking it, so the
