@@ -3,13 +3,16 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-ARG VERSION=dev
-RUN CGO_ENABLED=0 go build -trimpath -ldflags "-X main.version=$VERSION" -o /out/coroner ./cmd/coroner
+ARG VERSION=
+ENV CGO_ENABLED=0
+RUN go build -trimpath -ldflags "-s -w ${VERSION:+-X main.version=$VERSION}" -o /out/coroner ./cmd/coroner \
+    && go run -trimpath ./internal/dist -notices "linux/$(go env GOARCH)" > /out/THIRD-PARTY-NOTICES
 
 # Alpine rather than scratch, for the health check's wget.
 FROM alpine:3
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /out/coroner /usr/local/bin/
+COPY --from=build /src/LICENSE /out/THIRD-PARTY-NOTICES /usr/share/doc/coroner/
 RUN addgroup -S -g 10001 coroner && adduser -S -H -u 10001 -G coroner coroner
 # Numeric, so that Kubernetes can verify runAsNonRoot.
 USER 10001:10001

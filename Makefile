@@ -1,4 +1,8 @@
-VERSION ?=
+# From the last tag, such as v1.2.3. With no tag, a build has the version that is in the source.
+VERSION ?= $(patsubst v%,%,$(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null))
+PREFIX ?= /usr/local
+DIST ?= dist
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 LINT_VERSION := v2.15.0
 LINT := bin/golangci-lint-$(LINT_VERSION)
 BROKER_VERSIONS := 4.2.5 3.13.7 3.10.8
@@ -10,10 +14,18 @@ RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 export RAPID_SEED ?= 1
 GO_TEST := go test $(RACE) -count=1 -parallel 4 -timeout 12m
 
-.PHONY: build test test-brokers test-frameworks lint fuzz demo bench chaos
+.PHONY: build install dist test test-brokers test-frameworks lint fuzz demo bench chaos
 
 build:
 	CGO_ENABLED=0 go build -trimpath $(if $(VERSION),-ldflags '-X main.version=$(VERSION)') -o bin/coroner ./cmd/coroner
+
+install: build
+	mkdir -p '$(DESTDIR)$(PREFIX)/bin'
+	install -m 755 bin/coroner '$(DESTDIR)$(PREFIX)/bin/'
+
+dist:
+	@CGO_ENABLED=0 go run -trimpath ./internal/dist -out '$(DIST)' \
+		-version '$(or $(VERSION),$(shell sed -n 's/^var version = "\(.*\)"/\1/p' cmd/coroner/version.go))' $(PLATFORMS)
 
 test:
 	$(GO_TEST) ./...

@@ -10,7 +10,7 @@ services:
     build:
       context: .
       args:
-        VERSION: ${CORONER_VERSION:-dev}
+        VERSION: ${CORONER_VERSION:-}
     # With the same hostname, a new container retakes the old one's leases at once.
     hostname: coroner
     environment:
