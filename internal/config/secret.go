@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -37,6 +38,8 @@ func valueOrFile(name, value string) (string, error) {
 		return "", fmt.Errorf("%s_FILE cannot be read: %w; set it to the path of a file that holds the value", name, withoutPath(err))
 	case len(text) > maxSecretBytes:
 		return "", fmt.Errorf("%s_FILE names a file of over %d MiB; check that it holds only the value", name, maxSecretBytes>>20)
+	case strings.ContainsAny(value, "\x00\uFFFD"): // which also finds invalid bytes
+		return "", fmt.Errorf("%s_FILE names a file that is not UTF-8 text; save it as that", name)
 	case value == "":
 		return "", fmt.Errorf("%s_FILE names an empty file; put the value in it", name)
 	}
