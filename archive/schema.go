@@ -84,6 +84,7 @@ const migrationLock = 0x636f726f6e6572
 // pooler in transaction mode.
 func (s *Store) migrateUnderLock(ctx context.Context) error {
 	config := s.pool.Config().ConnConfig
+	config.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe // a pooler may not keep prepared statements
 	lock, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {
 		return err

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"coroner/archive"
 )
 
 const databaseExample = "postgres://user:password@host:5432/database"
@@ -40,6 +42,9 @@ func (e Env) Database() (*pgxpool.Config, error) {
 	}
 	if !strings.Contains(raw, "pool_max_conns") {
 		config.MaxConns = defaultConnections
+	}
+	if !strings.Contains(raw, "default_query_exec_mode") {
+		config.BeforeConnect = archive.AdaptToPooler()
 	}
 	return config, nil
 }
