@@ -1,0 +1,5 @@
+sources:
+  - name: default
+    url: ${AMQP_URL}
+    queues: [orders.dlq]
+routes: []
