@@ -6,16 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 )
-
-var alertmanagerSoftware = software{
-	packageName: "prometheus-alertmanager",
-	debianParts: []string{"prometheus-alertmanager"},
-	inDebian:    func(root string) (programs, error) { return programs{bin: filepath.Join(root, "usr/bin")}, nil },
-	afterUnpack: relocateAlertmanager,
-}
 
 // relocateAlertmanager makes the path of the templates in Debian's build relative to the unpacked tree.
 func relocateAlertmanager(root string) error {
@@ -36,19 +28,6 @@ type Alertmanager struct {
 	process *process
 }
 
-func findAlertmanager(ctx context.Context) (string, error) {
-	for _, name := range []string{"prometheus-alertmanager", "alertmanager"} {
-		if path, err := exec.LookPath(name); err == nil {
-			return path, nil
-		}
-	}
-	found, err := alertmanagerSoftware.fromDebian(ctx)
-	if err != nil {
-		return "", fmt.Errorf("none is on PATH, and Debian's cannot be unpacked: %w", err)
-	}
-	return filepath.Join(found.bin, "prometheus-alertmanager"), nil
-}
-
 // StartAlertmanager starts the one on PATH, or else Debian's.
 func StartAlertmanager(ctx context.Context) (*Alertmanager, error) {
 	a := &Alertmanager{}
@@ -59,7 +38,7 @@ func StartAlertmanager(ctx context.Context) (*Alertmanager, error) {
 }
 
 func (a *Alertmanager) start(ctx context.Context) error {
-	program, err := findAlertmanager(ctx)
+	program, err := findTool(ctx, "prometheus-alertmanager", relocateAlertmanager, "prometheus-alertmanager", "alertmanager")
 	if err != nil {
 		return err
 	}
@@ -70,9 +49,9 @@ func (a *Alertmanager) start(ctx context.Context) error {
 	if err := errors.Join(a.ports.reserve(&port), a.dir.write("config.yml", "route: {receiver: nobody}\nreceivers: [{name: nobody}]\n")); err != nil {
 		return err
 	}
-	cmd := Command(program, "--config.file="+a.dir.join("config.yml"), "--storage.path="+a.dir.join("data"),
+	cmd := program.Command(a.dir.path, "--config.file="+a.dir.join("config.yml"), "--storage.path="+a.dir.join("data"),
 		"--web.listen-address="+address(port), "--cluster.listen-address=")
-	cmd.Dir, cmd.Env = filepath.Dir(program), programs{}.environ(a.dir.path)
+	cmd.Dir = program.bin
 	if a.process, err = startProcess("alertmanager", cmd); err != nil {
 		return err
 	}
