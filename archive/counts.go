@@ -53,6 +53,9 @@ func (c *change) queueCounts(b *pgx.Batch) {
 // foldLock is "corofold" in ASCII.
 const foldLock = 0x636f726f666f6c64
 
+// mostFolded keeps a fold short after a large import.
+const mostFolded = 100_000
+
 // inTrouble is true of a DLQ that is held, or that a replica keeps failing to drain.
 const inTrouble = `(NOT paused AND (held IS NOT NULL OR problem IS NOT NULL AND problem_at > now() - interval '1 minute'))`
 
@@ -67,7 +70,8 @@ func (s *Store) FoldCounts(ctx context.Context) (changed bool, err error) {
 			SELECT pg_try_advisory_xact_lock($1) AS is_ours,
 			       (SELECT md5(string_agg(concat_ws(' ', epoch, held IS NULL, paused, `+inTrouble+`), ',' ORDER BY id)) FROM coroner.dlq) AS troubles
 		), delta AS (
-			DELETE FROM coroner.count_delta WHERE (SELECT is_ours FROM turn) RETURNING *
+			DELETE FROM coroner.count_delta
+			WHERE (SELECT is_ours FROM turn) AND ctid = ANY (ARRAY(SELECT ctid FROM coroner.count_delta LIMIT $2)) RETURNING *
 		), pulse AS (
 			UPDATE coroner.pulse p SET version = version + 1, troubles = turn.troubles
 			FROM turn WHERE is_ours AND (EXISTS (SELECT FROM delta) OR p.troubles IS DISTINCT FROM turn.troubles)
@@ -99,7 +103,7 @@ func (s *Store) FoldCounts(ctx context.Context) (changed bool, err error) {
 			    looping = t.looping + excluded.looping, gave_up = t.gave_up + excluded.gave_up, deleted = t.deleted + excluded.deleted,
 			    first_seen = least(t.first_seen, excluded.first_seen), last_seen = greatest(t.last_seen, excluded.last_seen)
 		)
-		SELECT EXISTS (SELECT FROM pulse)`, int64(foldLock)).Scan(&changed)
+		SELECT EXISTS (SELECT FROM pulse)`, int64(foldLock), mostFolded).Scan(&changed)
 	if err != nil {
 		return false, fmt.Errorf("fold counts: %w", err)
 	}

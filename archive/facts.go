@@ -47,3 +47,18 @@ func (s *Store) Facts(ctx context.Context, source, queue string) (facts *triage.
 	}
 	return facts, nil
 }
+
+// OriginFacts returns those of the groups' origins that are known, by group.
+func (s *Store) OriginFacts(ctx context.Context, groups []int64) (map[int64]*triage.QueueFacts, error) {
+	known := map[int64]*triage.QueueFacts{}
+	var id int64
+	var facts *triage.QueueFacts
+	err := s.read(ctx, func(b *pgx.Batch) {
+		b.Queue(`SELECT id, `+freshFacts("g.source", "g.origin_queue")+` FROM coroner.letter_group g WHERE id = ANY ($1)`, groups).
+			Query(forEachRow(func() { known[id], facts = facts, nil }, &id, &facts))
+	})
+	if err != nil {
+		return nil, fmt.Errorf("read the facts of queues: %w", err)
+	}
+	return known, nil
+}

@@ -63,7 +63,7 @@ func (s *Store) Lanes(ctx context.Context, replica triage.Replica) ([]triage.Lan
 				UNION ALL
 				SELECT lane_id, 0, CASE
 					WHEN each_letter THEN (SELECT min(due_at) FROM coroner.delivery d WHERE d.lane_id = w.lane_id)
-					WHEN seen < (SELECT version FROM coroner.pulse) THEN now()
+					WHEN seen < (SELECT version FROM coroner.pulse) THEN least(due_at, now())
 					ELSE due_at END, NULL
 				FROM coroner.webhook w
 			)

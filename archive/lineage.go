@@ -22,11 +22,11 @@ func (s *Store) Parents(ctx context.Context, sends []triage.SendID) (map[triage.
 		b.Queue(`
 			SELECT wanted.*, p.* FROM unnest($1::bigint[], $2::bigint[]) AS wanted (letter_id, nonce),
 			LATERAL (
-				SELECT l.attempt + 1, s.first_died_at, n.source, n.name, coalesce(l.message_id, ''), l.body_size,
+				SELECT coalesce(l.attempt, s.attempt, 0) + 1, s.first_died_at, n.source, n.name, coalesce(l.message_id, ''), coalesce(l.body_size, s.body_size),
 				       coalesce(l.origin_exchange, ''), l.origin_exchange IS NOT NULL, s.tries > 0 AND s.outcome IS NOT DISTINCT FROM 'confirmed',
 				       coalesce(f.replay_id, 0), f.id, coalesce(s.position, 0)
 				FROM coroner.send s
-				JOIN coroner.letter l ON l.id = s.letter_id
+				LEFT JOIN coroner.letter l ON l.id = s.letter_id
 				JOIN coroner.flow f ON f.id = s.flow_id
 				JOIN coroner.lane n ON n.id = f.lane_id
 				WHERE s.letter_id = wanted.letter_id AND s.nonce = wanted.nonce LIMIT 1) p`, ids, nonces,

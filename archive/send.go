@@ -21,10 +21,11 @@ func (s *Store) DueSends(ctx context.Context, lease triage.Lease, flowID int64, 
 		b.Queue(`
 			SELECT coalesce(route, ''), coalesce(now() - sent_at, '0'), sent, coalesce(problem, ''),
 			       route IS NOT NULL AND NOT EXISTS (SELECT FROM coroner.replica WHERE expires_at > now() AND route = ANY (routes)),
-			       EXISTS (SELECT FROM coroner.letter_group WHERE source = $2 AND origin_queue = $3 AND reason = 'maxlen')
-			FROM coroner.flow WHERE id = $1`, flowID, lease.Source, lease.Name,
+			       EXISTS (SELECT FROM coroner.letter_group WHERE source = $2 AND origin_queue = $3 AND reason = 'maxlen'),
+			       coalesce(CASE WHEN NOT facts ? 'max_length_bytes' THEN (facts -> 'max_length')::bigint END, 0)
+			FROM coroner.flow, (SELECT `+freshFacts("$2", "$3")+`) target (facts) WHERE id = $1`, flowID, lease.Source, lease.Name,
 		).Query(forEachRow(func() { flow.SentAt = time.Now().Add(-sentAgo) },
-			&flow.Route, &sentAgo, &flow.Sent, &flow.Problem, &flow.Withdrawn, &flow.HasOverflowed))
+			&flow.Route, &sentAgo, &flow.Sent, &flow.Problem, &flow.Withdrawn, &flow.HasOverflowed, &flow.MaxLength))
 		queueReplayOf(b, &flow)
 		b.Queue(`
 			WITH due AS (

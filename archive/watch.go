@@ -80,7 +80,7 @@ func newSubject(key int64, g triage.Group, watch *alert.Watch) *alert.Subject {
 	return subject
 }
 
-// replayKeys is how far below those of DLQs the keys of replays lie.
+// replayKeys is how far below those of DLQs the keys of replays lie. The store has the one that a replay 0 would.
 const replayKeys = 1 << 32
 
 func queueTroubles(b *pgx.Batch, lease triage.Lease, c *alert.Changes) {
@@ -100,9 +100,14 @@ func queueTroubles(b *pgx.Batch, lease triage.Lease, c *alert.Changes) {
 		FROM coroner.replay r
 		WHERE id = ANY (ARRAY(
 			SELECT id FROM coroner.replay WHERE alarm IS NOT NULL
-			UNION SELECT -subject - $2 FROM coroner.watch WHERE lane_id = $1 AND subject < -$2 AND active))`, lease.ID(), int64(replayKeys),
+			UNION SELECT -subject - $2 FROM coroner.watch WHERE lane_id = $1 AND subject < -$2 AND active))
+		UNION ALL
+		SELECT -$2::bigint, 0, '', '', false, coalesce('it takes ' || pg_size_pretty(over_budget) || ', and size_budget is ' || pg_size_pretty(budget), ''), w.state
+		FROM coroner.pulse LEFT JOIN coroner.watch w ON w.lane_id = $1 AND w.subject = -$2
+		WHERE w.active OR over_budget IS NOT NULL`, lease.ID(), int64(replayKeys),
 	).Query(forEachRow(func() {
 		subject := newSubject(key, g, watch)
+		trouble.Store = key == -replayKeys
 		subject.Trouble, subject.Changed = new(trouble), true
 		c.Subjects = append(c.Subjects, subject)
 	}, &key, &trouble.Replay, &g.Source, &trouble.DLQ, &trouble.Held, &trouble.Problem, &watch))

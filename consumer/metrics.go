@@ -1,14 +1,23 @@
 package consumer
 
 import (
+	"sync/atomic"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"coroner/triage"
 )
 
-// metrics has no label whose value comes from a message, so the number of series is fixed.
+// An origin is the only label that comes from a message. Past maxOriginSeries, new ones count as otherOrigin.
+const (
+	maxOriginSeries = 2000
+	otherOrigin     = "(other)"
+)
+
 type metrics struct {
+	originSeries atomic.Int32
+
 	letters       *prometheus.CounterVec
 	redeliveries  *prometheus.CounterVec
 	routed        *prometheus.CounterVec
@@ -23,7 +32,7 @@ func newMetrics(registry prometheus.Registerer, health func() []Health) *metrics
 	return &metrics{
 		letters: register.NewCounterVec(prometheus.CounterOpts{
 			Name: "coroner_letters_total", Help: "Letters committed by this replica.",
-		}, []string{"source", "dlq", "reason"}),
+		}, []string{"source", "dlq", "origin", "reason"}),
 		redeliveries: register.NewCounterVec(prometheus.CounterOpts{
 			Name: "coroner_redeliveries_recognized_total", Help: "Deliveries of letters that were stored already.",
 		}, []string{"source", "dlq"}),
@@ -75,24 +84,41 @@ func (health statusCollector) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
-// dlqMetrics is the series of one DLQ. All exist from the start, so that an
-// alert on a rate sees the first letter.
+type cause struct {
+	origin string
+	reason triage.Reason
+}
+
+// dlqMetrics is the series of one DLQ. Those with no origin exist from the start, so that a sum over origins does.
 type dlqMetrics struct {
 	all          *metrics
-	letters      map[triage.Reason]prometheus.Counter
+	dlq          triage.DLQ
+	letters      map[cause]prometheus.Counter
 	redeliveries prometheus.Counter
 }
 
 func (m *metrics) forDLQ(dlq triage.DLQ) *dlqMetrics {
 	d := &dlqMetrics{
-		letters:      map[triage.Reason]prometheus.Counter{},
+		letters:      map[cause]prometheus.Counter{},
+		dlq:          dlq,
 		redeliveries: m.redeliveries.WithLabelValues(dlq.Source, dlq.Queue),
 		all:          m,
 	}
 	for _, reason := range triage.Reasons {
-		d.letters[reason] = m.letters.WithLabelValues(dlq.Source, dlq.Queue, string(reason))
+		d.letters[cause{reason: reason}] = m.letters.WithLabelValues(dlq.Source, dlq.Queue, "", string(reason))
 	}
 	return d
+}
+
+func (d *dlqMetrics) counter(c cause) prometheus.Counter {
+	if d.letters[c] == nil && d.all.originSeries.Load() >= maxOriginSeries {
+		c.origin = otherOrigin
+	}
+	if d.letters[c] == nil {
+		d.all.originSeries.Add(1)
+		d.letters[c] = d.all.letters.WithLabelValues(d.dlq.Source, d.dlq.Queue, c.origin, string(c.reason))
+	}
+	return d.letters[c]
 }
 
 func (d *dlqMetrics) count(letters []*triage.Letter, receipt triage.Receipt) {
@@ -104,7 +130,7 @@ func (d *dlqMetrics) count(letters []*triage.Letter, receipt triage.Receipt) {
 			known = known[1:]
 			continue
 		}
-		d.letters[letter.Reason].Inc()
+		d.counter(cause{letter.Origin, letter.Reason}).Inc()
 		if letter.Route != nil {
 			routed[letter.Route]++
 		}

@@ -66,6 +66,7 @@ CREATE TABLE coroner.letter (
     parent_nonce    bigint, -- of the send that it came from
     duplicate_of    bigint,
     erased_at       timestamptz,
+    first_id        bigint, -- if it was imported, its id in the store that received it
     dlq_id          integer     NOT NULL,
     body_size       integer     NOT NULL,
     header_size     integer     NOT NULL,
@@ -82,6 +83,7 @@ CREATE TABLE coroner.letter (
     caveat          text
 );
 CREATE INDEX letter_parent ON coroner.letter (parent_id) WHERE parent_id IS NOT NULL;
+CREATE INDEX letter_imported ON coroner.letter (first_id, received_at) WHERE first_id IS NOT NULL;
 -- Pages through a group in any state, however many letters there are.
 CREATE INDEX letter_page ON coroner.letter (group_id, state, received_at, id);
 -- Letters arrive in time order, which suits an index of block ranges. It adds almost nothing to an insert.
@@ -113,6 +115,15 @@ CREATE TABLE coroner.payload (
 );
 CREATE INDEX payload_digest ON coroner.payload (digest, epoch);
 
+-- Statistics would hold samples of these, out of the reach of an erasure.
+ALTER TABLE coroner.letter_group ALTER message_type SET STATISTICS 0, ALTER error SET STATISTICS 0, ALTER note SET STATISTICS 0;
+ALTER TABLE coroner.letter
+    ALTER routing_key SET STATISTICS 0, ALTER message_id SET STATISTICS 0, ALTER correlation_id SET STATISTICS 0,
+    ALTER message_type SET STATISTICS 0, ALTER last_error SET STATISTICS 0;
+ALTER TABLE coroner.payload
+    ALTER dlq_routing_key SET STATISTICS 0, ALTER error_type SET STATISTICS 0, ALTER error_message SET STATISTICS 0,
+    ALTER properties SET STATISTICS 0, ALTER headers SET STATISTICS 0, ALTER header_frame SET STATISTICS 0, ALTER body SET STATISTICS 0;
+
 -- The default compression, pglz, is several times slower than the broker.
 -- +goose StatementBegin
 DO $$
@@ -128,6 +139,13 @@ EXCEPTION WHEN feature_not_supported THEN
         ALTER body SET STORAGE EXTERNAL;
 END $$;
 -- +goose StatementEnd
+
+-- How long a route last asked for its letters to be kept. They are kept that long also once it is renamed or removed.
+CREATE TABLE coroner.route_keep (
+    route    text     PRIMARY KEY,
+    letters  interval NOT NULL, -- zero if it did not say
+    payloads interval NOT NULL
+);
 
 -- What the management API last said of a queue where letters can fail.
 CREATE TABLE coroner.queue_facts (

@@ -61,3 +61,9 @@ CREATE TABLE coroner.route_tally (
     PRIMARY KEY (route, at)
 );
 CREATE INDEX route_tally_at ON coroner.route_tally (at);
+
+-- The store's size, about once an hour for a week.
+CREATE TABLE coroner.size_sample (
+    at    timestamptz PRIMARY KEY,
+    bytes bigint      NOT NULL
+);

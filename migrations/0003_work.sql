@@ -54,25 +54,31 @@ CREATE TABLE coroner.send (
     tries         integer     NOT NULL DEFAULT 0,
     position      integer,              -- in its replay's flow, as planned
     ordinal       integer,              -- and among those that were sent
+    attempt       integer,              -- its letter's, once that is deleted
     outcome       text,
     error         text,
     PRIMARY KEY (letter_id, nonce) WITH (fillfactor = 45) -- each row is updated once
 -- Finished sends stay at the head of send_due until a vacuum, however large the table is.
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 50000);
 CREATE INDEX send_due ON coroner.send (flow_id, due_at, letter_id) WHERE finished_at IS NULL;
+CREATE INDEX send_orphan ON coroner.send (finished_at) WHERE attempt IS NOT NULL;
 
 -- What a letter has been scheduled for: a death, which may reach several DLQs, or the
 -- return of a send, which may happen twice. Each is handled once, so copies cannot multiply.
 CREATE TABLE coroner.cause (
-    key    uuid    PRIMARY KEY,
-    dlq_id integer NOT NULL
+    key    uuid        PRIMARY KEY,
+    dlq_id integer     NOT NULL,
+    at     timestamptz NOT NULL DEFAULT now()
 );
 
 -- One row. Its version rises, in commit order, with anything that an alert depends on.
 CREATE TABLE coroner.pulse (
-    singleton boolean PRIMARY KEY DEFAULT true CHECK (singleton),
-    version   bigint  NOT NULL DEFAULT 0,
-    troubles  text -- a hash of how the DLQs stand
+    singleton   boolean PRIMARY KEY DEFAULT true CHECK (singleton),
+    version     bigint  NOT NULL DEFAULT 0,
+    troubles    text,        -- a hash of how the DLQs stand
+    budget      bigint,      -- for the store's size
+    budget_at   timestamptz, -- when a replica last confirmed that
+    over_budget bigint       -- the size, if it is over
 ) WITH (fillfactor = 10);
 INSERT INTO coroner.pulse DEFAULT VALUES;
 

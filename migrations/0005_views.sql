@@ -91,7 +91,7 @@ COMMENT ON COLUMN coroner.dead_letters.parent_id IS 'The letter whose re-publish
 COMMENT ON COLUMN coroner.dead_letters.duplicate_of IS 'An identical earlier letter. This one was redelivered without a message_id, so it is either that message again or its twin.';
 COMMENT ON COLUMN coroner.dead_letters.last_error IS 'What Coroner could not do with it, or why its route left it open.';
 COMMENT ON COLUMN coroner.dead_letters.caveat IS 'Why its framework may not give it a fresh start if it is sent back.';
-COMMENT ON COLUMN coroner.dead_letters.erased_at IS 'When its payload was erased; NULL if it was not.';
+COMMENT ON COLUMN coroner.dead_letters.erased_at IS 'When retention or `coroner erase` removed its payload; NULL if it is whole.';
 COMMENT ON COLUMN coroner.dead_letters.headers IS 'All headers, as a JSON object.';
 COMMENT ON COLUMN coroner.dead_letters.body IS 'The body, byte for byte.';
 COMMENT ON COLUMN coroner.dead_letters.body_text IS 'The body as text; NULL unless it is UTF-8 without NUL.';
@@ -105,15 +105,15 @@ COMMENT ON COLUMN coroner.dead_letters.dlq_routing_key IS 'The routing key it re
 CREATE VIEW coroner.groups AS
 SELECT g.id, g.source, g.owner, g.origin_queue, g.reason, g.message_type, g.error,
        g.fingerprint = g.family AS overflow, g.note,
-       c.letters, c.open, c.scheduled, c.first_seen, c.last_seen
+       c.letters, c.open, c.scheduled, c.deleted, c.first_seen, c.last_seen
 FROM coroner.letter_group g
 JOIN (
     SELECT group_id, sum(letters)::bigint AS letters, sum(open)::bigint AS open, sum(scheduled)::bigint AS scheduled,
-           min(first_seen) AS first_seen, max(last_seen) AS last_seen
+           sum(deleted)::bigint AS deleted, min(first_seen) AS first_seen, max(last_seen) AS last_seen
     FROM (
-        SELECT group_id, letters, open, scheduled, first_seen, last_seen FROM coroner.stream_total
+        SELECT group_id, letters, open, scheduled, deleted, first_seen, last_seen FROM coroner.stream_total
         UNION ALL
-        SELECT group_id, letters, open, scheduled, received_at, received_at FROM coroner.count_delta
+        SELECT group_id, letters, open, scheduled, deleted, received_at, received_at FROM coroner.count_delta
     ) parts
     GROUP BY group_id
 ) c ON c.group_id = g.id;
@@ -131,6 +131,7 @@ COMMENT ON COLUMN coroner.groups.note IS 'What an operator wrote with `coroner g
 COMMENT ON COLUMN coroner.groups.letters IS 'How many letters it has received.';
 COMMENT ON COLUMN coroner.groups.open IS 'How many of them are open.';
 COMMENT ON COLUMN coroner.groups.scheduled IS 'How many of them wait to be re-published.';
+COMMENT ON COLUMN coroner.groups.deleted IS 'How many of them retention or `coroner purge` has deleted.';
 COMMENT ON COLUMN coroner.groups.first_seen IS 'received_at of its first letter.';
 COMMENT ON COLUMN coroner.groups.last_seen IS 'received_at of its latest letter.';
 

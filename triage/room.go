@@ -1,5 +1,7 @@
 package triage
 
+import "cmp"
+
 const (
 	// defaultMaxDepth is the most that a queue is filled to while its limit is not known.
 	defaultMaxDepth = 1000
@@ -17,8 +19,16 @@ type Room struct {
 	lastSent int // since the last look
 }
 
+// Capacity is what is known of how much a queue holds.
+type Capacity struct {
+	HasOverflowed bool // a letter has died in it as maxlen
+	// MaxLength is its only length limit, by the management API, or zero.
+	MaxLength int
+}
+
 // Free takes the number of ready messages, and returns how many more may be sent now.
-func (r *Room) Free(ready int, p Pace, hasOverflowed bool) int {
+// It leaves half of a known limit to live messages, unless MaxDepth asks for more.
+func (r *Room) Free(ready int, p Pace, c Capacity) int {
 	if ready == 0 && r.lastSent > r.burst {
 		if r.burst = 2*r.burst + 1; r.burst >= trustedBurst {
 			r.burst = defaultMaxDepth
@@ -26,9 +36,12 @@ func (r *Room) Free(ready int, p Pace, hasOverflowed bool) int {
 	}
 	r.deepest, r.lastSent = max(r.deepest, ready), 0
 	limit := min(max(r.deepest, r.burst+1), defaultMaxDepth)
-	if p.MaxDepth > 0 {
-		limit = p.MaxDepth
-	} else if hasOverflowed {
+	switch {
+	case p.MaxDepth > 0:
+		limit = min(p.MaxDepth, cmp.Or(c.MaxLength, p.MaxDepth))
+	case c.MaxLength > 0:
+		limit = min(max(c.MaxLength/2, 1), defaultMaxDepth)
+	case c.HasOverflowed:
 		limit = 1
 	}
 	return max(limit-ready, 0)

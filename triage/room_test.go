@@ -9,7 +9,7 @@ import (
 func TestRoomGrowsOnlyOnEvidence(t *testing.T) {
 	var r Room
 	send := func(ready, most int) int {
-		n := min(r.Free(ready, Pace{}, false), most)
+		n := min(r.Free(ready, Pace{}, Capacity{}), most)
 		r.Used(n)
 		return n
 	}
@@ -24,5 +24,8 @@ func TestRoomGrowsOnlyOnEvidence(t *testing.T) {
 		windows = append(windows, send(0, 500))
 	}
 	assert.Equal(t, []int{1, 2, 4, 8, 16, 32, 64, 500, 500}, windows, "a quick one")
-	assert.Equal(t, []int{1, 0, 7}, []int{r.Free(0, Pace{}, true), r.Free(1, Pace{}, true), r.Free(3, Pace{MaxDepth: 10}, true)})
+	full := Capacity{HasOverflowed: true}
+	assert.Equal(t, []int{1, 0, 7}, []int{r.Free(0, Pace{}, full), r.Free(1, Pace{}, full), r.Free(3, Pace{MaxDepth: 10}, full)})
+	full.MaxLength = 10
+	assert.Equal(t, []int{4, 7, 9}, []int{r.Free(1, Pace{}, full), r.Free(1, Pace{MaxDepth: 8}, full), r.Free(1, Pace{MaxDepth: 50}, full)})
 }

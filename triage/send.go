@@ -151,8 +151,8 @@ type Flow struct {
 	Sent    int       // the size of that window
 	Problem string    // what holds it up
 
-	Withdrawn     bool // no running replica has a route of its name that re-publishes
-	HasOverflowed bool // a letter has died in the queue as maxlen
+	Withdrawn bool // no running replica has a route of its name that re-publishes
+	Capacity       // of the queue
 }
 
 // FlowID identifies a flow in the store.

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -32,6 +33,9 @@ and refuses while one of those DLQs is being drained.`,
 			r, err := ops.PlanRestore(ctx, store, selector, endpoints)
 			if err != nil {
 				return err
+			}
+			if r.Erased > 0 {
+				fmt.Fprintf(cmd.OutOrStdout(), "Skipped: %s (the payload is erased)\n", triage.FormatCount(int64(r.Erased)))
 			}
 			if len(r.Homes) == 0 {
 				return say(cmd, "No letter is selected.")

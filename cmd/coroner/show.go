@@ -31,6 +31,8 @@ func newShow(env config.Env) *cobra.Command {
 			switch {
 			case err != nil:
 				return err
+			case *raw && d.ErasedAt != nil:
+				return fmt.Errorf("the body of letter %d is erased", d.ID)
 			case *raw && isTerminal(os.Stdout) && inertLines(string(d.Body)) != strings.ReplaceAll(string(d.Body), "\r\n", "\n"):
 				return usage{errors.New("the body has bytes that a terminal would act on; send it to a file or a pipe")}
 			case *raw:
@@ -93,6 +95,10 @@ func printDossier(out io.Writer, d *archive.Dossier) error {
 		}
 	}
 
+	if d.ErasedAt != nil {
+		t.heading("Its headers and body were erased at " + showTime(*d.ErasedAt) + ".")
+		return t.Flush()
+	}
 	preview := triage.NewPreview(d.Body, previewBytes)
 	about := triage.Plural(d.BodySize, "byte") + ", " + preview.Form
 	if preview.Unzipped {
@@ -119,6 +125,9 @@ func printVerdict(t table, d *archive.Dossier) {
 	t.line("")
 	add("Why", d.LastError)
 	add("Check first", triage.Advice(d.Reason, d.Looping))
+	if d.OriginFacts != nil {
+		add("Queue now", d.OriginFacts.String())
+	}
 	add("Error", strings.TrimPrefix(d.ErrorType+labelled(": ", d.ErrorMessage), ": "))
 	if d.DiedAt != nil {
 		add("Died", showTime(*d.DiedAt))

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"coroner/archive"
@@ -17,6 +18,7 @@ import (
 
 type status struct {
 	Healthy  bool                `json:"healthy"`
+	Store    archive.Size        `json:"store"`
 	Replicas []string            `json:"replicas"`
 	DLQs     []archive.DLQHealth `json:"dlqs"`
 	Webhooks []archive.Webhook   `json:"webhooks"`
@@ -56,6 +58,9 @@ func readStatus(ctx context.Context, store *archive.Store) (s status, err error)
 	if s.Webhooks, err = store.Webhooks(ctx); err != nil {
 		return s, err
 	}
+	if s.Store, err = store.Size(ctx); err != nil {
+		return s, err
+	}
 	s.Replays, err = store.Replays(ctx, 0, 20)
 	s.Replays = slices.DeleteFunc(s.Replays, func(r archive.Replay) bool { return r.FinishedAt != nil })
 	return s, err
@@ -71,8 +76,23 @@ func (s *status) trouble() error {
 	return nil
 }
 
+func describeSize(size archive.Size) string {
+	bytes := func(n int64) string { return humanize.IBytes(uint64(max(n, 0))) }
+	text := bytes(size.Bytes) + "; growth " + bytes(size.GrowthPerDay) + " per day"
+	switch room := size.Budget - size.Bytes; {
+	case size.Budget == 0:
+		return text
+	case room < 0:
+		return text + "; over its budget of " + bytes(size.Budget)
+	case size.GrowthPerDay > 0:
+		return text + "; " + triage.Plural(room/size.GrowthPerDay, "day") + " to its budget of " + bytes(size.Budget)
+	}
+	return text + "; its budget is " + bytes(size.Budget)
+}
+
 func (s *status) print(t table) {
 	t.line("Serving: %s", cmp.Or(strings.Join(s.Replicas, ", "), "nobody"))
+	t.line("Store: %s", describeSize(s.Store))
 	t.heading("SOURCE", "DLQ", "STATUS", "OPEN", "SCHEDULED", "LAST LETTER", "PROBLEM")
 	for _, d := range s.DLQs {
 		last := "never"

@@ -4,10 +4,14 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"coroner/internal/retention"
 )
 
 func (d *daemon) registerMetrics(registry prometheus.Registerer) {
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(sampleDepths(d.drain.NewGauge()), &sampler{take: d.sampleStore})
+	d.database.retention = retention.New(d.Store, registry, d.Log)
 	promauto.With(registry).NewGauge(prometheus.GaugeOpts{
 		Name: "coroner_build_info", Help: "Always 1.", ConstLabels: prometheus.Labels{"version": d.Version},
 	}).Set(1)

@@ -4,11 +4,14 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"time"
 
 	"coroner/archive"
 	"coroner/internal/config"
 	"coroner/internal/outage"
+	"coroner/internal/retention"
+	"coroner/triage"
 )
 
 const (
@@ -16,13 +19,14 @@ const (
 	upkeepTimeout  = 15 * time.Second
 )
 
-// upkeep looks after the database: its schema, and the folding of counts.
+// upkeep looks after the database: its schema, the folding of counts, and retention.
 type upkeep struct {
-	store    *archive.Store
-	log      *slog.Logger
-	outage   *outage.Log
-	migrate  bool
-	settings func() *config.Config
+	store     *archive.Store
+	log       *slog.Logger
+	outage    *outage.Log
+	migrate   bool
+	settings  func() *config.Config
+	retention *retention.Keeper
 	// onChange is called when alerts have something new to go by.
 	onChange func()
 }
@@ -43,6 +47,16 @@ func (u *upkeep) prepare(ctx context.Context) error {
 
 // run works until ctx ends, or until a newer binary migrates the database beyond this one.
 func (u *upkeep) run(ctx context.Context) error {
+	ctx, stop := context.WithCancel(ctx)
+	var keeping sync.WaitGroup
+	defer keeping.Wait()
+	defer stop()
+	keeping.Go(func() {
+		u.retention.Run(ctx, func() (*triage.Retention, *triage.Rules) {
+			c := u.settings()
+			return &c.Retention, c.Rules
+		})
+	})
 	return u.repeat(ctx, func(bounded context.Context) (bool, error) {
 		if _, err := u.store.CheckSchema(bounded); err != nil {
 			return false, err

@@ -46,11 +46,26 @@ func (c *contract) show(what, text string, most int) {
 	c.shown = append(c.shown, text)
 }
 
-var fencedText = regexp.MustCompile("^[*\\w: -]+\n```\n[^`]+\n```$")
+// link takes an address that can be followed, if there is one.
+func (c *contract) link(address string) {
+	if address != "" {
+		c.require(plainLink.MatchString(address), "a link must be one plain address")
+		c.shown = append(c.shown, "Link: "+address)
+	}
+}
+
+var (
+	plainLink  = regexp.MustCompile(`^https?://[\w.:/-]+$`)
+	slackLink  = regexp.MustCompile(`^<([^|]+)\|[\w ]+>$`)
+	fencedText = regexp.MustCompile("^([*\\w: -]+\n```\n[^`]+\n```)(?:\n(.+))?$")
+)
 
 func (c *contract) showFenced(text string, most int) {
-	c.require(fencedText.MatchString(text), "all but plain words must be in one code block")
-	c.show("the text", text, most)
+	parts := fencedText.FindStringSubmatch(text)
+	if c.require(parts != nil, "all but plain words and a link must be in one code block"); parts != nil {
+		c.show("the text", parts[1], most-(len(text)-len(parts[1])))
+		c.link(parts[2])
+	}
 }
 
 func (r *Receiver) check(request *http.Request, body []byte) (string, error) {
@@ -89,13 +104,21 @@ func (c *contract) slack() {
 		Text   string
 		Blocks []struct {
 			Type string
-			Text struct{ Type, Text string }
+			Text struct {
+				Type, Text string
+				Emoji      *bool
+			}
 		}
 	}](c)
 	c.require(len(m.Blocks) <= 50, "there must be at most 50 blocks")
 	c.require(!strings.Contains(strings.ReplaceAll(m.Text, "&amp;", ""), "&"), "& must be escaped")
 	c.show("the text", m.Text, 4000)
 	for _, block := range m.Blocks {
+		if link := slackLink.FindStringSubmatch(block.Text.Text); link != nil && block.Text.Type == "mrkdwn" {
+			c.require(block.Text.Emoji == nil, "only plain text may have emoji")
+			c.link(link[1])
+			continue
+		}
 		c.require(block.Text.Type == "plain_text", "blocks must be plain text")
 		c.show("a "+block.Type, block.Text.Text, map[string]int{"header": 150, "section": 3000}[block.Type])
 	}
@@ -117,8 +140,9 @@ func (c *contract) teams() {
 		Attachments []struct {
 			ContentType string
 			Content     struct {
-				Type string
-				Body []struct {
+				Type    string
+				Actions []struct{ Type, URL string }
+				Body    []struct {
 					Type    string
 					Inlines []struct{ Type, Text string }
 				}
@@ -128,6 +152,10 @@ func (c *contract) teams() {
 	c.require(len(c.body) <= 28_000 && m.Type == "message" && len(m.Attachments) == 1, "it must be a message of one card, in 28 kB")
 	for _, card := range m.Attachments {
 		c.require(card.ContentType == "application/vnd.microsoft.card.adaptive" && card.Content.Type == "AdaptiveCard", "the card must be adaptive")
+		for _, action := range card.Content.Actions {
+			c.require(action.Type == "Action.OpenUrl", "a webhook's card can only open links")
+			c.link(action.URL)
+		}
 		for _, block := range card.Content.Body {
 			for _, run := range block.Inlines {
 				c.require(block.Type == "RichTextBlock" && run.Type == "TextRun", "only a TextRun does not render Markdown")
@@ -142,6 +170,7 @@ func (c *contract) pagerDuty(key string) {
 		RoutingKey string `json:"routing_key"`
 		Action     string `json:"event_action"`
 		DedupKey   string `json:"dedup_key"`
+		Links      []struct{ Href string }
 		Payload    struct {
 			Summary, Source, Severity string
 			Details                   struct{ Details string } `json:"custom_details"`
@@ -155,18 +184,23 @@ func (c *contract) pagerDuty(key string) {
 	c.require(slices.Contains([]string{"critical", "error", "warning", "info"}, e.Payload.Severity), "the severity must be known")
 	c.show("the summary", e.Payload.Summary, 1024)
 	c.show("the details", e.Payload.Details.Details, 512<<10)
+	for _, link := range e.Links {
+		c.link(link.Href)
+	}
 }
 
 func (c *contract) alertmanager() {
 	for _, a := range decode[[]struct {
 		Labels, Annotations map[string]string
 		StartsAt, EndsAt    time.Time
+		GeneratorURL        string
 	}](c) {
 		c.require(a.Labels["alertname"] != "" && !a.EndsAt.Before(a.StartsAt), "an alert needs a name, and cannot end before it starts")
 		for _, value := range a.Labels {
 			c.show("a label", value, 255)
 		}
 		c.show("the annotations", a.Annotations["summary"]+"\n"+a.Annotations["description"], 4000)
+		c.link(a.GeneratorURL)
 	}
 }
 
@@ -177,10 +211,11 @@ func (c *contract) standard(request *http.Request, secret string) {
 	e := decode[struct {
 		Type      string
 		Timestamp time.Time
-		Data      struct{ Title, Text string }
+		Data      struct{ Title, Text, URL string }
 	}](c)
 	c.require(strings.Contains(e.Type, ".") && !e.Timestamp.IsZero(), "it needs a dotted type and a timestamp")
 	if strings.HasPrefix(e.Type, "alert.") {
 		c.show("the text", e.Data.Title+"\n"+e.Data.Text, 4000)
+		c.link(e.Data.URL)
 	}
 }

@@ -15,6 +15,7 @@ import (
 // Restoration is a frozen set of letters to be put back in their DLQs.
 type Restoration struct {
 	Homes    []*Home
+	Erased   int // selected letters that have no payload to put back
 	selector *triage.Selector
 }
 
@@ -38,6 +39,10 @@ func PlanRestore(ctx context.Context, store *archive.Store, selector *triage.Sel
 	r.selector, _ = within(selector, "", triage.Open)
 	homes := map[int32]*Home{}
 	err := store.Choose(ctx, r.selector, func(c archive.Chosen) {
+		if c.IsErased {
+			r.Erased++
+			return
+		}
 		h := homes[c.DLQID]
 		if h == nil {
 			h = &Home{DLQStatus: triage.DLQStatus{ID: c.DLQID}}
@@ -114,6 +119,9 @@ func (h *Home) publish(ctx context.Context, store *archive.Store, publisher *bro
 	var sent []int64
 	for _, letter := range letters {
 		message, unfit := triage.Restore(letter.Message(), publisher.User())
+		if letter.ErasedAt != nil {
+			unfit = errors.New("its payload is erased")
+		}
 		if unfit = cmp.Or(unfit, publisher.Fits(message)); unfit != nil {
 			h.Failures = append(h.Failures, fmt.Errorf("letter %d was not restored: %w", letter.ID, unfit))
 		} else if slices.Contains(states, letter.State) {

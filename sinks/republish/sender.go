@@ -138,7 +138,7 @@ func (s *sender) admit(w *window) (bool, error) {
 		return false, err
 	}
 	f := w.flow
-	free := s.target.room.Free(depth.Ready, f.Pace, f.HasOverflowed)
+	free := s.target.room.Free(depth.Ready, f.Pace, f.Capacity)
 	if depth.Consumers == 0 {
 		free = 0
 	}
@@ -173,6 +173,8 @@ func (s *sender) look() (depth broker.Depth, err error) {
 
 func noRoom(f *flow) string {
 	switch {
+	case f.MaxLength > 0 && (f.MaxDepth == 0 || f.MaxDepth > f.MaxLength):
+		return fmt.Sprintf("the queue is too near its length limit (%d)", f.MaxLength)
 	case f.MaxDepth > 0:
 		return fmt.Sprintf("the queue has max_depth (%d) messages ready", f.MaxDepth)
 	case f.HasOverflowed:

@@ -39,6 +39,7 @@ func renderAlertmanager(h *Hook, p *alert.Post, now time.Time) ([]byte, error) {
 		Annotations annotations `json:"annotations"`
 		StartsAt    time.Time   `json:"startsAt"`
 		EndsAt      time.Time   `json:"endsAt"`
+		URL         string      `json:"generatorURL,omitzero"`
 	}
 	name := func(text string) string { return alert.Inert(text, 255) }
 	states := make([]state, len(p.Alerts))
@@ -47,7 +48,7 @@ func renderAlertmanager(h *Hook, p *alert.Post, now time.Time) ([]byte, error) {
 		s := &states[i]
 		*s = state{
 			labels{Name: "CoronerDLQNotDrained", Severity: p.Severity, Source: name(a.Source), DLQ: name(a.DLQ), Replica: name(a.Replica)},
-			annotations{n.Title, n.Text(3000)}, now, now.Add(firingFor + h.RepeatInterval),
+			annotations{n.Title, n.Text(3000)}, now, now.Add(firingFor + h.RepeatInterval), a.URL,
 		}
 		switch l := &s.Labels; {
 		case a.Deaths != nil:
@@ -55,6 +56,8 @@ func renderAlertmanager(h *Hook, p *alert.Post, now time.Time) ([]byte, error) {
 			l.Origin, l.Reason, l.MessageType = name(a.Origin), string(a.Reason), name(a.MessageType)
 		case a.Replica != "":
 			l.Name = "CoronerDatabaseDown"
+		case a.Store:
+			l.Name = "CoronerStoreOverBudget"
 		case a.ReplayID != 0:
 			l.Name, l.Replay = "CoronerReplayPaused", strconv.FormatInt(a.ReplayID, 10)
 		}

@@ -2,6 +2,8 @@ package webhook
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"coroner/archive"
@@ -64,12 +66,19 @@ func (a *announcer) plan(look archive.Look) (posts []*alert.Post, err error) {
 		}
 		var trends map[int64]*triage.Trend
 		if len(since) > 0 {
-			trends, err = a.worker.store.Trends(ctx, since, a.hook.RecentTime())
+			if trends, err = a.worker.store.Trends(ctx, since, a.hook.RecentTime()); err != nil {
+				return err
+			}
+			facts, err := a.worker.store.OriginFacts(ctx, slices.Collect(maps.Keys(since)))
+			if err != nil {
+				return err
+			}
+			for _, subject := range due {
+				subject.Facts = facts[subject.Key]
+			}
 		}
-		if err == nil {
-			posts = a.board.Plan(due, trends)
-		}
-		return err
+		posts = a.board.Plan(due, trends)
+		return nil
 	})
 	if err != nil {
 		return nil, err

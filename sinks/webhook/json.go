@@ -23,6 +23,7 @@ func renderJSON(_ *Hook, p *alert.Post, now time.Time) ([]byte, error) {
 		Severity alert.Severity `json:"severity"`
 		Title    string         `json:"title"`
 		Text     string         `json:"text"`
+		URL      string         `json:"url,omitzero"`
 		Alerts   []alert.Alert  `json:"alerts"`
 		Omitted  int            `json:"omitted,omitzero"`
 	}
@@ -31,7 +32,7 @@ func renderJSON(_ *Hook, p *alert.Post, now time.Time) ([]byte, error) {
 		kind = "digest"
 	}
 	n := p.Notice()
-	d := data{Severity: p.Severity, Title: n.Title, Text: n.Text(3000), Omitted: max(len(p.Alerts)-maxJSONAlerts, 0)}
+	d := data{Severity: p.Severity, Title: n.Title, Text: n.Text(3000), URL: p.URL, Omitted: max(len(p.Alerts)-maxJSONAlerts, 0)}
 	for _, a := range p.Alerts[:len(p.Alerts)-d.Omitted] {
 		d.Alerts = append(d.Alerts, *a)
 	}

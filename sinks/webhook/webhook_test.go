@@ -44,14 +44,16 @@ var hostile = rapid.Custom(func(t *rapid.T) string {
 var somePost = rapid.Custom(func(t *rapid.T) *alert.Post {
 	post := alert.SamplePost(time.Now(), false, &alert.DefaultPolicy)
 	sample := *post.Alerts[0]
-	a := &alert.Alert{Events: alert.Events[2:8], Source: hostile.Draw(t, "source"), Advice: triage.Advice(triage.DeliveryLimit, false), Command: sample.Command}
+	a := &alert.Alert{Events: alert.Events[4:10], Source: hostile.Draw(t, "source"), Advice: triage.Advice(triage.DeliveryLimit, false), Command: sample.Command}
 	if text := hostile.Draw(t, "text"); rapid.Bool().Draw(t, "group") {
 		a.Deaths = sample.Deaths
 		a.Origin, a.MessageType, a.Owner, a.Error, a.Looping, a.GaveUp = hostile.Draw(t, "origin"), text, text, text, 1, 1
+		large := new(int64(1e12))
+		a.OriginFacts = &triage.QueueFacts{TTLMillis: large, MaxLength: large, MaxLengthBytes: large, DeliveryLimit: large, Ready: *large}
 	} else {
 		a.Events, a.DLQ, a.Problem = []alert.Event{alert.DLQ}, text, text
 	}
-	post.Alerts = nil
+	post.Alerts, post.URL = nil, rapid.SampledFrom([]string{"", "https://coroner.example/" + strings.Repeat("a", 176) + "/groups/123456789"}).Draw(t, "url")
 	for i := range rapid.SampledFrom([]int{1, 1, 2, 40}).Draw(t, "alerts") {
 		another := *a
 		another.Source = fmt.Sprint(i) + a.Source
@@ -74,11 +76,12 @@ func TestEveryFormatKeepsItsContract(t *testing.T) {
 			})
 
 			r, client := connect(t, format)
+			client.hook.ConsoleURL = "https://coroner.example"
 			require.Nil(t, SendSample(t.Context(), client.hook))
 			require.Empty(t, r.Close())
 			for _, want := range []string{
 				"Test alert: 42 rejected in sample.orders", "Live failure: 14 a minute, since", "Check first: The consumer refused",
-				"PaymentDeclined: card of {email} was declined for order {n}",
+				"PaymentDeclined: card of {email} was declined for order {n}", "Link: https://coroner.example",
 			} {
 				assert.Contains(t, r.Posts()[0].Text, want)
 			}

@@ -22,11 +22,13 @@ type Alert struct {
 	DLQ      string `json:"dlq,omitzero"`
 	Held     bool   `json:"held,omitzero"`
 	ReplayID int64  `json:"replay_id,omitzero"`
+	Store    bool   `json:"store,omitzero"`   // it is about the size budget
 	Replica  string `json:"replica,omitzero"` // that cannot use the database
 	Problem  string `json:"problem,omitzero"`
 
 	Advice  string `json:"advice,omitzero"`
 	Command string `json:"command,omitzero"`
+	URL     string `json:"url,omitzero"` // of its page in the console
 
 	toldAt time.Time // when its subject was last told of
 }
@@ -56,12 +58,17 @@ type Deaths struct {
 	PreviousReason triage.Reason `json:"previous_reason,omitzero"`
 	Since          time.Time     `json:"since,omitzero"` // the first and last deaths, to the minute
 	Last           time.Time     `json:"last,omitzero"`
+
+	OriginFacts *triage.QueueFacts `json:"origin_facts,omitzero"`
 }
 
 func newAlert(events []Event, s *Subject, after *Watch, trend *triage.Trend, p *Policy) *Alert {
 	a := &Alert{Events: events, Source: s.Source, toldAt: s.Watch.ToldAt}
+	if p.ConsoleURL != "" {
+		a.URL = p.ConsoleURL + s.page()
+	}
 	if t := s.Trouble; t != nil {
-		if a.ReplayID, a.DLQ, a.Held, a.Problem = t.Replay, t.DLQ, t.Held, t.Problem; !a.IsResolved() {
+		if a.Store, a.ReplayID, a.DLQ, a.Held, a.Problem = t.Store, t.Replay, t.DLQ, t.Held, t.Problem; !a.IsResolved() {
 			a.Advice, a.Command = troubleAdvice(s.Source, t)
 		}
 		return a
@@ -85,13 +92,28 @@ func newAlert(events []Event, s *Subject, after *Watch, trend *triage.Trend, p *
 	}
 	if !a.IsResolved() {
 		a.Advice, a.Command = triage.Advice(s.Reason, a.Looping > 0), fmt.Sprintf("coroner list --group %d", s.ID)
+		a.OriginFacts = s.Facts
 	}
 	return a
+}
+
+// page is the subject's path in the console.
+func (s *Subject) page() string {
+	switch {
+	case s.Trouble == nil:
+		return fmt.Sprint("/groups/", s.ID)
+	case s.Trouble.Replay != 0:
+		return fmt.Sprint("/replays/", s.Trouble.Replay)
+	}
+	return "/"
 }
 
 func round(rate float64) float64 { return math.Round(rate*10) / 10 }
 
 func troubleAdvice(source string, t *Trouble) (advice, command string) {
+	if t.Store {
+		return "Letters are still stored. Shorten the retention or purge, and the space is used again; only VACUUM FULL gives it back to the disk.", "coroner status"
+	}
 	if t.Replay != 0 {
 		return "The letters that were not sent are still open. Resume the replay once that is mended, or cancel it.", "coroner replays"
 	}
@@ -152,7 +174,7 @@ func DatabasePost(replica string, since time.Time, problem string, p *Policy) *P
 func SamplePost(now time.Time, resolved bool, p *Policy) *Post {
 	minute := now.UTC().Truncate(time.Minute)
 	a := &Alert{
-		Events: []Event{Test}, Source: "sample", toldAt: now, Advice: triage.Advice(triage.Rejected, false), Command: "coroner groups",
+		Events: []Event{Test}, Source: "sample", toldAt: now, Advice: triage.Advice(triage.Rejected, false), Command: "coroner groups", URL: p.ConsoleURL,
 		Deaths: &Deaths{
 			Origin: "sample.orders", Reason: triage.Rejected, MessageType: "OrderPlaced", Letters: 42, NewLetters: 42, Open: 42,
 			Live: true, PerMinute: 14, Since: minute.Add(-3 * time.Minute), Last: minute,
@@ -164,5 +186,5 @@ func SamplePost(now time.Time, resolved bool, p *Policy) *Post {
 	if resolved {
 		a.Events = append(a.Events, Cleared)
 	}
-	return &Post{Alerts: []*Alert{a}, Severity: p.Severity, Incident: fmt.Sprintf("coroner-test-%d", now.UnixMicro())}
+	return &Post{Alerts: []*Alert{a}, Severity: p.Severity, Incident: fmt.Sprintf("coroner-test-%d", now.UnixMicro()), URL: p.ConsoleURL}
 }

@@ -155,6 +155,7 @@ type Post struct {
 	Alerts   []*Alert
 	Severity Severity
 	Incident string // set for a receiver of Incidents
+	URL      string // in the console, if that has a public address
 
 	moves []move
 }
@@ -200,7 +201,10 @@ func (b *Board) Plan(due []*Subject, trends map[int64]*triage.Trend) []*Post {
 	}
 	posts := make([]*Post, len(parts))
 	for i, part := range parts {
-		posts[i] = &Post{Severity: b.Policy.Severity, Incident: part[0].subject.Watch.Incident, moves: part}
+		posts[i] = &Post{Severity: b.Policy.Severity, Incident: part[0].subject.Watch.Incident, URL: part[0].alert.URL, moves: part}
+		if len(part) > 1 && posts[i].URL != "" {
+			posts[i].URL = b.Policy.ConsoleURL + "/"
+		}
 		for _, m := range part {
 			posts[i].Alerts = append(posts[i].Alerts, m.alert)
 		}

@@ -21,7 +21,7 @@ type Notice struct {
 	foot     []string
 }
 
-// The most bytes of each kind of text. With them, all but the rows is under 1,800 bytes.
+// The most bytes of each kind of text. With them, all but the rows and a link is under 1,800 bytes.
 const (
 	nameBytes    = 130
 	errorBytes   = 280
@@ -71,7 +71,7 @@ func (p *Post) Notice() *Notice {
 }
 
 var headlines = map[Event]string{
-	DLQ: "DLQ not drained", Database: "Database down", Replay: "Replay paused itself",
+	DLQ: "DLQ not drained", Database: "Database down", Replay: "Replay paused itself", Size: "Over budget",
 	New: "New dead letters", Returned: "Dead letters again", Spike: "Spike",
 	Shift: "New main reason", Looping: "Looping letters", GaveUp: "Re-publishing gave up", Summary: "Still failing",
 	Reminder: "Still open", Quiet: "Gone quiet", Cleared: "Cleared", Test: "Test alert",
@@ -84,6 +84,8 @@ func (a *Alert) Notice() *Notice {
 	switch {
 	case a.Deaths != nil:
 		n.head = a.facts()
+	case a.IsResolved() && a.Store:
+		n.head = []string{"It is within its size budget, or no longer has one."}
 	case a.IsResolved() && a.ReplayID != 0:
 		n.head = []string{"It has been resumed or cancelled."}
 	case a.IsResolved() && a.DLQ != "":
@@ -106,6 +108,8 @@ func (a *Alert) Notice() *Notice {
 
 func (a *Alert) subject() string {
 	switch {
+	case a.Store:
+		return "the store"
 	case a.ReplayID != 0:
 		return fmt.Sprint("replay ", a.ReplayID)
 	case a.Replica != "":
@@ -149,6 +153,7 @@ func (a *Alert) facts() (lines []string) {
 	add(a.Overflow, "Type: any past the first %s kinds", count(triage.MaxGroups))
 	add(a.Error != "", "Error: %s", Inert(a.Error, errorBytes))
 	add(a.Owner != "", "Owner: %s", Inert(a.Owner, nameBytes))
+	add(a.OriginFacts != nil, "Queue now: %s", a.OriginFacts)
 	return lines
 }
 

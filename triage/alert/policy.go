@@ -20,6 +20,7 @@ const (
 	DLQ      Event = "dlq"
 	Database Event = "database"
 	Replay   Event = "replay"
+	Size     Event = "size"
 	New      Event = "new"
 	Returned Event = "returned"
 	Spike    Event = "spike"
@@ -35,7 +36,7 @@ const (
 )
 
 // Events lists those that a webhook can choose from.
-var Events = []Event{DLQ, Database, Replay, New, Returned, Spike, Shift, Looping, GaveUp, Summary, Reminder, Quiet, Cleared}
+var Events = []Event{DLQ, Database, Replay, Size, New, Returned, Spike, Shift, Looping, GaveUp, Summary, Reminder, Quiet, Cleared}
 
 // Severity is as PagerDuty has it.
 type Severity string

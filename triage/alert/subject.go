@@ -7,12 +7,13 @@ import (
 	"coroner/triage"
 )
 
-// Subject is what an alert is about: a group, or a DLQ or a replay in trouble.
+// Subject is what an alert is about: a group, or a DLQ, a replay or the store in trouble.
 type Subject struct {
 	// Key is a group's id, and negative for anything else.
 	Key int64
 	triage.Group
 	Streams []triage.Stream
+	Facts   *triage.QueueFacts // of the origin, if they are known
 	Trouble *Trouble
 	// Changed is false if the subject is as it was at the webhook's last look.
 	Changed bool
@@ -23,12 +24,24 @@ type Subject struct {
 	gates         []string // the routes whose thresholds apply
 }
 
-// Trouble is why a DLQ is not being drained, or why a replay has paused itself. Without a problem, that is over.
+// Trouble is why a DLQ is not being drained, why a replay has paused itself, or how far the
+// store is over its budget. Without a problem, that is over.
 type Trouble struct {
+	Store   bool
 	Replay  int64
 	DLQ     string
 	Held    bool
 	Problem string
+}
+
+func (t *Trouble) event() Event {
+	switch {
+	case t.Store:
+		return Size
+	case t.Replay != 0:
+		return Replay
+	}
+	return DLQ
 }
 
 // count sums the letters that a webhook is to hear of.

@@ -140,9 +140,7 @@ func (w Watch) take(s step, subject *Subject, trend *triage.Trend, now time.Time
 		if s.event == Quiet {
 			return nil, w
 		}
-		if events = []Event{DLQ}; subject.Trouble.Replay != 0 {
-			events[0] = Replay
-		}
+		events = []Event{subject.Trouble.event()}
 	}
 	w.Told, w.ToldAt, w.RefusedAt = w.Seen, now, time.Time{}
 	return events, w
