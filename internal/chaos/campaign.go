@@ -32,6 +32,8 @@ type Result struct {
 	Faults   map[Kind]int
 	Holds    int // that were lifted
 	Duration time.Duration
+	// LongestPause is the longest that any DLQ went without a letter being stored.
+	LongestPause time.Duration
 }
 
 // Run returns an error only if the campaign could not be carried out before ctx ended.
@@ -61,9 +63,11 @@ func (c Campaign) Run(ctx context.Context) (r Result, err error) {
 			r.Tally, findings, err = s.check(ctx)
 			return findings, err
 		})
-		if r.Duration = time.Since(started); err == nil {
-			s.retire(r.Findings)
+		if r.Duration = time.Since(started); err != nil {
+			return err
 		}
+		s.retire(r.Findings)
+		r.LongestPause, err = s.longestPause(ctx)
 		return err
 	})
 	return r, err

@@ -179,7 +179,9 @@ func (c *checker) finish(groups map[int64]totals) (Tally, Findings) {
 	c.checkResends()
 	c.checkPosts()
 	for id := range groups {
-		c.groups[id] = c.groups[id] // a group without letters counts too
+		if _, hasLetters := c.groups[id]; !hasLetters {
+			c.groups[id] = totals{}
+		}
 	}
 	for id, counted := range c.groups {
 		if groups[id] != counted {

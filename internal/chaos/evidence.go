@@ -109,3 +109,11 @@ func (s *stage) check(ctx context.Context) (Tally, Findings, error) {
 	tally, findings := c.finish(groups)
 	return tally, findings, nil
 }
+
+func (s *stage) longestPause(ctx context.Context) (pause time.Duration, err error) {
+	err = s.site.SQL.QueryRow(ctx, `
+		SELECT coalesce(max(pause), '0') FROM (
+			SELECT received_at - lag(received_at) OVER (PARTITION BY dlq ORDER BY received_at) AS pause
+			FROM (SELECT DISTINCT dlq, received_at FROM coroner.dead_letters) batches) pauses`).Scan(&pause)
+	return pause, err
+}

@@ -14,15 +14,15 @@ const mebibyte = 1 << 20
 
 var gauges = []gauge{
 	{"resident MiB", "process_resident_memory_bytes ", mebibyte, 2, 0.05},
-	{"heap MiB", "go_memstats_heap_alloc_bytes ", mebibyte, 2, 0.05},
+	// The collector's goal follows the live heap, without the sawtooth of what is allocated.
+	{"heap goal MiB", "go_memstats_next_gc_bytes ", mebibyte, 2, 0.05},
 	{"goroutines", "go_goroutines ", 1, 4, 0},
 }
 
 // minSamples leaves a few for each quarter.
 const minSamples = 12
 
-// Trend is the median of a gauge in each quarter of a soak. Medians see through the
-// heap's sawtooth. The first quarter is for warming up, and is not judged.
+// Trend is the median of a gauge in each quarter of a soak. The first is for warming up, and is not judged.
 type Trend struct {
 	Name     string
 	Quarters [4]float64

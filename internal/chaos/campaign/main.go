@@ -138,6 +138,7 @@ func (o *options) runCampaign(ctx context.Context) (chaos.Findings, error) {
 	fmt.Printf("%9d letters re-published, and %d repeats\n", r.Republished, r.ResentAgain)
 	fmt.Printf("%9d letters posted, and %d repeats\n", r.Posted, r.PostedAgain)
 	fmt.Printf("%9d holds lifted\n", r.Holds)
+	fmt.Printf("%9s was the longest pause of a DLQ\n", r.LongestPause.Round(time.Second))
 	return r.Findings, nil
 }
 
