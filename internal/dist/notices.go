@@ -28,7 +28,8 @@ func notices(p platform) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	text := bytes.NewBufferString("Coroner includes the following software, each under its own terms.\n")
+	text := bytes.NewBufferString("Coroner includes the following software, each under its own terms.\n" +
+		"None is changed. To get the source of a module, run: go mod download MODULE@VERSION\n")
 	for _, name := range slices.Sorted(maps.Keys(libraries)) {
 		files, err := libraries[name].noticeFiles()
 		if err != nil {

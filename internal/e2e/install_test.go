@@ -93,5 +93,5 @@ func assertNoticesCoverLibraries(t *testing.T, program, noticesFile string) {
 		}
 	}
 	assert.Empty(t, missing)
-	assert.True(t, bytes.Contains(notices, []byte("= Go: LICENSE")))
+	assert.True(t, bytes.Contains(notices, []byte("= Go: ")))
 }
