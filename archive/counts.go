@@ -13,15 +13,15 @@ import (
 // queueCounts appends one delta for each stream and minute in the change.
 func (c *change) queueCounts(b *pgx.Batch) {
 	type cell struct {
-		group, minute int64
-		dlq           int32
-		route         string
+		group, minute, received int64
+		dlq                     int32
+		route                   string
 	}
 	cells := map[cell]int{}
 	var groups, letters, open, scheduled, looping, gaveUp []int64
 	var dlqs []int32
 	var routes []string
-	var minutes []time.Time
+	var minutes, received []time.Time
 	count := func(column []int64, at int, is bool) {
 		if is {
 			column[at]++
@@ -29,13 +29,15 @@ func (c *change) queueCounts(b *pgx.Batch) {
 	}
 	for i := range c.rows {
 		r := &c.rows[i]
-		key := cell{r.groupID, r.CountedAt(c.now).Unix() / 60, r.sub.ID, r.RouteName()}
+		receivedAt := c.past(r).receivedAt
+		key := cell{r.groupID, r.CountedAt(receivedAt).Unix() / 60, receivedAt.UnixMicro(), r.sub.ID, r.RouteName()}
 		at, seen := cells[key]
 		if !seen {
 			at, cells[key] = len(groups), len(groups)
 			groups, dlqs, routes = append(groups, key.group), append(dlqs, key.dlq), append(routes, key.route)
 			minutes, letters, open = append(minutes, time.Unix(key.minute*60, 0)), append(letters, 0), append(open, 0)
 			scheduled, looping, gaveUp = append(scheduled, 0), append(looping, 0), append(gaveUp, 0)
+			received = append(received, receivedAt)
 		}
 		letters[at]++
 		count(open, at, r.State == triage.Open)
@@ -45,9 +47,9 @@ func (c *change) queueCounts(b *pgx.Batch) {
 	}
 	b.Queue(`
 		INSERT INTO coroner.count_delta (group_id, dlq_id, route, minute, letters, open, opened, scheduled, looping, gave_up, received_at)
-		SELECT *, $10::timestamptz FROM unnest($1::bigint[], $2::int[], $3::text[], $4::timestamptz[],
-			$5::bigint[], $6::bigint[], $6::bigint[], $7::bigint[], $8::bigint[], $9::bigint[])`,
-		groups, dlqs, routes, minutes, letters, open, scheduled, looping, gaveUp, c.now)
+		SELECT * FROM unnest($1::bigint[], $2::int[], $3::text[], $4::timestamptz[],
+			$5::bigint[], $6::bigint[], $6::bigint[], $7::bigint[], $8::bigint[], $9::bigint[], $10::timestamptz[])`,
+		groups, dlqs, routes, minutes, letters, open, scheduled, looping, gaveUp, received)
 }
 
 // foldLock is "corofold" in ASCII.

@@ -14,19 +14,20 @@ import (
 const copyLetters = `
 	COPY coroner.letter (id, received_at, group_id, death_count, died_at, duplicate_of, dlq_id, body_size,
 		looping, origin_exchange, routing_key, message_id, correlation_id, message_type, last_error,
-		state, route, parent_id, attempt, parent_nonce, header_size, caveat)
+		state, route, parent_id, attempt, parent_nonce, header_size, caveat, first_id, erased_at)
 	FROM STDIN (FORMAT binary)`
 
 func (c *change) encodeLetter(w *copyWriter, r *row) {
-	w.fields(22)
+	past := c.past(r)
+	w.fields(24)
 	w.bigint(r.id)
-	w.timeOrNull(c.now)
+	w.timeOrNull(past.receivedAt)
 	w.bigint(r.groupID)
 	w.bigint(r.DeathCount)
 	w.timeOrNull(r.DiedAt)
 	w.bigintOrNull(r.duplicateOf)
 	w.integer(int(r.sub.ID))
-	w.integer(len(r.Message.Body))
+	w.integer(past.bodySize)
 	w.boolean(r.Looping)
 	w.textIf(r.Exchange, r.HasExchange)
 	w.text(r.RoutingKey)
@@ -41,6 +42,8 @@ func (c *change) encodeLetter(w *copyWriter, r *row) {
 	w.bigintOrNull(r.Sent.Nonce)
 	w.integer(len(r.Message.Header))
 	w.textOrNull(r.Caveat)
+	w.bigintOrNull(past.firstID)
+	w.timeOrNull(past.erasedAt)
 }
 
 const copyPayloads = `
@@ -49,6 +52,9 @@ const copyPayloads = `
 	FROM STDIN (FORMAT binary)`
 
 func encodePayload(w *copyWriter, r *row) {
+	if !hasPayload(r) {
+		return
+	}
 	w.fields(19)
 	w.bigint(r.id)
 	w.bigint(r.sub.Epoch)
@@ -92,7 +98,7 @@ func (c *change) insert(ctx context.Context, conn *pgx.Conn, prelude string, row
 	parts := splitForCopy(rows)
 	letterParts := slices.Collect(slices.Chunk(rows, maxLetterRows))
 	query := prelude + strings.Repeat(";"+copyLetters, len(letterParts)) + strings.Repeat(";"+copyPayloads, len(parts))
-	want := int64(2 * len(rows))
+	want := int64(len(rows)) + count(rows, hasPayload)
 	scheduled := count(rows, isScheduled)
 	if want += scheduled; scheduled > 0 {
 		query += ";" + copySends

@@ -58,6 +58,13 @@ type Move struct {
 // MoveLetters commits a move of those of the letters that are in one of its
 // states, and counts them in its entry. A route's send of such a letter is skipped.
 func (s *Store) MoveLetters(ctx context.Context, ids []int64, m Move) (moved int, err error) {
+	if err := s.durablyDespiteDeadlock(ctx, func(b *pgx.Batch) { m.queue(b, ids, &moved) }); err != nil {
+		return 0, fmt.Errorf("change letters: %w", err)
+	}
+	return moved, nil
+}
+
+func (m Move) queue(b *pgx.Batch, ids []int64, moved *int) {
 	// Each letter is in one state, so the updates are of different rows.
 	var updates, parts []string
 	for _, from := range triage.States {
@@ -69,22 +76,16 @@ func (s *Store) MoveLetters(ctx context.Context, ids []int64, m Move) (moved int
 			parts = append(parts, "SELECT * FROM from_"+string(from))
 		}
 	}
-	err = s.durablyDespiteDeadlock(ctx, func(b *pgx.Batch) {
-		if slices.Contains(m.From, triage.Scheduled) { // a sender too locks the sends before their letters
-			b.Queue(`
-				UPDATE coroner.send SET outcome = 'skipped', finished_at = now(), error = 'an operator made it ' || $2
-				WHERE letter_id = ANY ($1) AND outcome IS NULL AND position IS NULL`, ids, m.To)
-		}
+	if slices.Contains(m.From, triage.Scheduled) { // a sender too locks the sends before their letters
 		b.Queue(`
-			WITH `+strings.Join(updates, ", ")+`, moved AS (`+strings.Join(parts, " UNION ALL ")+`), deltas AS (`+countMoves("false")+`)
-			UPDATE coroner.audit SET letters = letters + (SELECT count(*) FROM moved) WHERE id = $4
-			RETURNING (SELECT count(*) FROM moved)`, ids, m.To, m.Why, int64(m.Entry),
-		).Query(forEachRow(func() {}, &moved))
-	})
-	if err != nil {
-		return 0, fmt.Errorf("change letters: %w", err)
+			UPDATE coroner.send SET outcome = 'skipped', finished_at = now(), error = 'an operator made it ' || $2
+			WHERE letter_id = ANY ($1) AND outcome IS NULL AND position IS NULL`, ids, m.To)
 	}
-	return moved, nil
+	b.Queue(`
+		WITH `+strings.Join(updates, ", ")+`, moved AS (`+strings.Join(parts, " UNION ALL ")+`), deltas AS (`+countMoves("false")+`)
+		UPDATE coroner.audit SET letters = letters + (SELECT count(*) FROM moved) WHERE id = $4
+		RETURNING (SELECT count(*) FROM moved)`, ids, m.To, m.Why, int64(m.Entry),
+	).Query(forEachRow(func() {}, moved))
 }
 
 func (s *Store) durablyDespiteDeadlock(ctx context.Context, queue func(*pgx.Batch)) error {

@@ -9,6 +9,8 @@ import (
 	"coroner/triage"
 )
 
+const newLetterIDs = `ARRAY(SELECT nextval('coroner.letter_id_seq') FROM generate_series(1, $1::int))`
+
 // position is how far a DLQ has got.
 type position struct {
 	epoch, lastBatch int64
@@ -31,7 +33,7 @@ func plan(ctx context.Context, conn *pgx.Conn, batches []*triage.Batch) (*change
 	for _, batch := range batches {
 		letters += len(batch.Letters)
 	}
-	reads.Queue(`SELECT now(), ARRAY(SELECT nextval('coroner.letter_id_seq') FROM generate_series(1, $1::int))`, letters).
+	reads.Queue(`SELECT now(), `+newLetterIDs, letters).
 		QueryRow(func(row pgx.Row) error { return row.Scan(&c.now, &ids) })
 	if err := conn.SendBatch(ctx, &reads).Close(); err != nil {
 		return nil, nil, err

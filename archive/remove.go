@@ -10,6 +10,17 @@ import (
 	"coroner/triage"
 )
 
+// IDs returns those of the selected letters, in no order.
+func (s *Store) IDs(ctx context.Context, selector *triage.Selector) (ids []int64, err error) {
+	q := &query{Selector: selector}
+	sql := `SELECT id FROM coroner.letter l WHERE ` + q.where()
+	var id int64
+	if err := s.search(ctx, sql, q.args, forEachRow(func() { ids = append(ids, id) }, &id)); err != nil {
+		return nil, fmt.Errorf("select letters: %w", err)
+	}
+	return ids, nil
+}
+
 // Unawaited sorts ids, and leaves out the letters that a webhook in use or a re-publish has yet to take.
 func (s *Store) Unawaited(ctx context.Context, ids []int64) ([]int64, error) {
 	if len(ids) == 0 {

@@ -21,7 +21,18 @@ type row struct {
 	duplicateOf int64
 	// Why is stored as last_error.
 	triage.Disposition
+	history *history // nil unless it is imported
 }
+
+// past returns the row's history, which for a new letter starts now.
+func (c *change) past(r *row) history {
+	if r.history != nil {
+		return *r.history
+	}
+	return history{receivedAt: c.now, bodySize: len(r.Message.Body)}
+}
+
+func hasPayload(r *row) bool { return r.history == nil || r.history.erasedAt.IsZero() }
 
 // change is everything that one transaction writes.
 type change struct {

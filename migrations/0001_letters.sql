@@ -83,7 +83,8 @@ CREATE TABLE coroner.letter (
     caveat          text
 );
 CREATE INDEX letter_parent ON coroner.letter (parent_id) WHERE parent_id IS NOT NULL;
-CREATE INDEX letter_imported ON coroner.letter (first_id, received_at) WHERE first_id IS NOT NULL;
+CREATE INDEX letter_duplicate ON coroner.letter (duplicate_of) WHERE duplicate_of IS NOT NULL;
+CREATE INDEX letter_imported ON coroner.letter (first_id) WHERE first_id IS NOT NULL;
 -- Pages through a group in any state, however many letters there are.
 CREATE INDEX letter_page ON coroner.letter (group_id, state, received_at, id);
 -- Letters arrive in time order, which suits an index of block ranges. It adds almost nothing to an insert.

@@ -69,6 +69,7 @@ func newRoot(env config.Env) *cobra.Command {
 	root.AddCommand(newServe(&env), newCheck(&env), newRoutes(&env), newWebhooks(&env), newSilence(env),
 		newGroups(env), newList(env), newShow(env), newStatus(env), newArchive(env), newReopen(env),
 		newReplay(&env), newReplays(env), newEdit(&env), newRestore(&env),
+		newPurge(env), newErase(env), newExport(env), newImport(env),
 		newMigrate(env), newPause(env), newResume(env), newVersion())
 	return root
 }

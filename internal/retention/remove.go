@@ -29,6 +29,9 @@ func InBatches(ctx context.Context, store *archive.Store, ids []int64, atOnce in
 	batches.SetLimit(atOnce)
 	for batch := range slices.Chunk(ids, batchLetters) {
 		batches.Go(func() error {
+			if ctx.Err() != nil {
+				return ctx.Err()
+			}
 			n, err := change(ctx, batch)
 			changed.Add(int64(n))
 			return err
