@@ -55,9 +55,14 @@ const webhooksInUse = `
 	SELECT unnest(webhooks) FROM coroner.replica
 	UNION SELECT id FROM coroner.lane WHERE kind = 'feed' AND taken_at > now() - interval '1 day'`
 
-// DropDeliveries cancels what each_letter webhooks have yet to get of letters. It reads all that is pending, so give it many at once.
+// DropDeliveries cancels what each_letter webhooks have yet to get of letters, and ends the turn of a
+// replica that may have read them ahead. It reads all that is pending, so give it many at once.
 func (s *Store) DropDeliveries(ctx context.Context, ids []int64) error {
-	err := s.search(ctx, `DELETE FROM coroner.delivery WHERE (letter_id IN (SELECT unnest($1::bigint[]))) IS TRUE`, []any{ids}, forEachRow(func() {}))
+	err := s.durablyDespiteDeadlock(ctx, func(b *pgx.Batch) {
+		b.Queue(`
+			WITH dropped AS (DELETE FROM coroner.delivery WHERE (letter_id IN (SELECT unnest($1::bigint[]))) IS TRUE RETURNING lane_id)
+			UPDATE coroner.lane SET holder = NULL, epoch = epoch + 1 WHERE id = ANY (ARRAY(SELECT DISTINCT lane_id FROM dropped))`, ids)
+	})
 	if err != nil {
 		return fmt.Errorf("cancel deliveries: %w", err)
 	}

@@ -3,6 +3,7 @@ package archive
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -99,6 +100,7 @@ func (s *Store) RecordSends(ctx context.Context, lease triage.Lease, flows []tri
 			}
 		}
 		for result, keys := range kinds {
+			slices.Sort(keys.ids) // for width_bucket
 			if result.Outcome == "" {
 				b.Queue(postponeSends, keys.ids, keys.nonces, result.Error, result.Retry)
 			} else {
@@ -126,7 +128,7 @@ var finishSends = `
 	WITH finished AS (
 		UPDATE coroner.send SET error = nullif($3, ''), outcome = $4, finished_at = now(),
 			ordinal = CASE WHEN position IS NOT NULL AND $5 = 'republished'
-				THEN (SELECT confirmed FROM coroner.flow WHERE id = $6) + array_position($1, letter_id) END
+				THEN (SELECT confirmed FROM coroner.flow WHERE id = $6) + width_bucket(letter_id, $1) END
 		WHERE ` + sendsByKey + `
 		RETURNING letter_id
 	), replayed AS (

@@ -33,7 +33,11 @@ be sent. It cannot be undone. --contains also looks inside compressed bodies and
 			}
 			done := "Dry run: would erase"
 			if !consent.dryRun {
-				if err := consent.ask(cmd, "Erase "+describeErasure(e)+" for good?"); err != nil {
+				question := "Erase " + describeErasure(e)
+				if selector.Traces() != "" {
+					question += ", and the text from notes and selectors,"
+				}
+				if err := consent.ask(cmd, question+" for good?"); err != nil {
 					return err
 				}
 				if e.Letters, err = e.Apply(ctx, store, *act); err != nil {

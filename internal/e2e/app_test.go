@@ -130,3 +130,14 @@ func (s *site) requireCountsAgree() {
 			SELECT group_id, count(*), count(*) FILTER (WHERE state = 'open'), count(*) FILTER (WHERE state = 'scheduled')
 			FROM coroner.dead_letters GROUP BY 1) differing`))
 }
+
+// rejectAfter holds each message until the event.
+func rejectAfter(event <-chan struct{}) func(amqp.Delivery) bool {
+	return func(amqp.Delivery) bool {
+		select {
+		case <-event:
+		case <-time.After(2 * time.Minute): // so that a test that has failed can end
+		}
+		return false
+	}
+}

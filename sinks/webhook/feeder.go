@@ -3,6 +3,7 @@ package webhook
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"coroner/archive"
+	"coroner/triage"
 )
 
 const (
@@ -47,14 +49,18 @@ type fed struct {
 
 func (f *feeder) run() (err error) {
 	f.jobs, f.results, f.inHand = make(chan *archive.Delivery, 2*feedPage), make(chan fed, 2*feedPage), map[int64]int{}
+	calls, endCalls := context.WithCancel(f.Calls())
+	defer endCalls()
 	var senders sync.WaitGroup
 	for range f.hook.Concurrency {
-		senders.Go(f.send)
+		senders.Go(func() { f.send(calls) })
 	}
 	for more := true; more && err == nil && !f.halted.Load() && f.isCurrent(); {
 		more, err = f.step()
 	}
-	f.halted.Store(true)
+	if f.halted.Store(true); errors.Is(err, triage.ErrLeaseLost) {
+		endCalls() // what is in hand may have been erased
+	}
 	close(f.jobs)
 	senders.Wait()
 	close(f.results)
@@ -65,12 +71,12 @@ func (f *feeder) run() (err error) {
 	return cmp.Or(f.record(last), err)
 }
 
-func (f *feeder) send() {
+func (f *feeder) send(calls context.Context) {
 	for d := range f.jobs {
 		result := fed{Delivery: d, skipped: f.halted.Load() || f.Stopping(), failure: unrenderable}
 		if !result.skipped {
 			if id, payload, err := renderLetter(&d.Letter, "letter.received"); err == nil {
-				result.failure = f.client.send(f.Calls(), id, payload)
+				result.failure = f.client.send(calls, id, payload)
 			}
 		}
 		if d.Content = nil; !result.skipped && result.failure.concernsAll() {
