@@ -40,7 +40,8 @@ func run(ctx context.Context, rounds int, only string) error {
 		return fmt.Errorf("-only needs a regular expression and -rounds a positive number, not %q and %d", only, rounds)
 	}
 	measurements := slices.Concat(rateMeasurements(rounds), routeMeasurements(rounds), republishMeasurements(rounds),
-		webhookMeasurements(rounds), footprintMeasurements(), latencyMeasurements(), scenarioMeasurements(), storeMeasurements(rounds))
+		webhookMeasurements(rounds), footprintMeasurements(), latencyMeasurements(), scenarioMeasurements(), lifecycleMeasurements(),
+		storeMeasurements(rounds))
 	return harness.WithServers(ctx, func(servers harness.Servers) error {
 		fmt.Printf("RabbitMQ %s, %d cores, %s; rates are medians of %d rounds\n\n",
 			servers.Broker.Version, runtime.NumCPU(), runtime.Version(), rounds)

@@ -16,11 +16,8 @@ import (
 // scenarioMeasurements repeats at full size what the tests show with fewer letters.
 func scenarioMeasurements() []measurement {
 	kinds := func(letters, kinds int) backlog {
-		b, n := uniform(harness.Classic, 1, letters, 100), 0
-		b.reshape = func(m *amqp.Publishing) {
-			n++
-			m.Type = fmt.Sprint("kind-", n%kinds)
-		}
+		b := uniform(harness.Classic, 1, letters, 100)
+		b.reshape = ofKinds(kinds)
 		return b
 	}
 	return []measurement{

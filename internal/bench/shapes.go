@@ -33,3 +33,12 @@ func itemise(m *amqp.Publishing) {
 	body[len(body)-1] = ']'
 	m.Body = body
 }
+
+// ofKinds returns a function that gives messages that many types, in turn.
+func ofKinds(kinds int) func(*amqp.Publishing) {
+	n := 0
+	return func(m *amqp.Publishing) {
+		n++
+		m.Type = fmt.Sprint("kind-", n%kinds)
+	}
+}
