@@ -141,7 +141,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The store is at {{ $value | humanizePercentage }} of its size budget
-          description: Shorten retention, run `coroner purge`, or raise the budget.
+          description: Shorten retention to stop its growth, or raise the budget.
 
       - alert: CoronerConfigRefused
         expr: max by (job, instance) (coroner_config_reload_failed) == 1

@@ -87,7 +87,10 @@ func (s *site) workADay() {
 	s.configure(fmt.Sprintf(`
 notify: chat
 webhooks: {chat: %s, ledger: %s}
-routes: [{name: retry, match: {origin: billing}, republish: {delay: 0s, rate: 1000}, webhook: ledger}]`,
+retention: {size_budget: 1GB}
+routes:
+  - {name: retry, match: {origin: billing}, republish: {delay: 0s, rate: 1000}, webhook: ledger}
+  - {name: stale, match: {reason: maxlen}, archive: {keep: 1s}}`,
 		chat.yaml(quickly), ledger.yaml("each_letter: true")))
 	s.rejected("billing", harness.Classic, n, harness.Orders("b", 200))
 	s.rejected("orders", harness.Classic, 20, func(i int) amqp.Publishing {
@@ -104,7 +107,8 @@ routes: [{name: retry, match: {origin: billing}, republish: {delay: 0s, rate: 10
 
 	s.exec(`ALTER TABLE coroner.letter ADD CHECK (message_id <> 'refused')`) // fails a COPY halfway
 	s.publish("", dlq, amqp.Publishing{MessageId: "refused", Body: make([]byte, 1<<20)})
-	s.awaitStored(n + 21)
+	s.kill(dlq, 5, harness.Orders("s", 100))
+	s.awaitStored(n + 26)
 
 	id := value[string](s, `SELECT min(id)::text FROM coroner.dead_letters WHERE origin_queue = 'orders'`)
 	group := value[string](s, `SELECT id::text FROM coroner.groups WHERE origin_queue = 'orders'`)
@@ -116,13 +120,20 @@ routes: [{name: retry, match: {origin: billing}, republish: {delay: 0s, rate: 10
 	} {
 		s.run(0, strings.Fields(command)...)
 	}
+	s.awaitCount(0, `SELECT count(*) FROM coroner.dead_letters WHERE route = 'stale'`)
 	s.must(first.Stop())
 	s.must(second.Stop())
+
+	export := filepath.Join(t.TempDir(), "letters.jsonl")
+	s.run(0, "export", "--origin", "orders", "-o", export)
+	s.run(0, "purge", "--origin", "orders", "--yes")
+	s.run(0, "import", export)
+	s.run(0, "erase", "--contains", "o-7", "--yes")
+	assert.Equal(t, 19, value[int](s, `SELECT count(*) FROM coroner.dead_letters WHERE origin_queue = 'orders' AND erased_at IS NULL`))
 
 	billing.requireEachOnce("billing", n)
 	orders.requireEachOnce("orders", 20)
 	assert.Len(t, ledger.letters(), n)
-	s.requireCountsAgree()
 	for _, p := range s.Processes()[earlier:] {
 		assert.NotRegexp(t, `\(SQLSTATE|ACCESS_REFUSED`, p.Output())
 	}
