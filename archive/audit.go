@@ -3,6 +3,7 @@ package archive
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -14,14 +15,20 @@ func auditArguments(act triage.Act, action, subject string, more ...any) []any {
 }
 
 func queueAudit(b *pgx.Batch, act triage.Act, action, subject string) {
-	b.Queue(`INSERT INTO coroner.audit (who, action, subject, note) VALUES ($1, $2, $3, nullif($4, ''))`, auditArguments(act, action, subject)...)
+	b.Queue(`INSERT INTO coroner.audit (who, action, subject, note, owners) VALUES ($1, $2, $3, nullif($4, ''), $5)`,
+		auditArguments(act, action, subject, act.Owners)...)
 }
 
-// queueAudited runs an UPDATE whose parameters start at $5. If it changes a row, that is logged and done is set.
+// queueAudited runs an UPDATE, of a table with owners, whose parameters start at $5. If it changes a row, that is logged and done is set.
 func queueAudited(b *pgx.Batch, done *bool, act triage.Act, action, subject, update string, args ...any) {
+	queueAuditedFor(b, done, act, action, subject, update+` RETURNING owners`, args...)
+}
+
+// queueAuditedFor is queueAudited for an UPDATE that returns the owners itself.
+func queueAuditedFor(b *pgx.Batch, done *bool, act triage.Act, action, subject, update string, args ...any) {
 	b.Queue(`
-		WITH changed AS (`+update+` RETURNING 1)
-		INSERT INTO coroner.audit (who, action, subject, note) SELECT $1, $2, $3, nullif($4, '') FROM changed LIMIT 1
+		WITH changed (owners) AS (`+update+`)
+		INSERT INTO coroner.audit (who, action, subject, note, owners) SELECT $1, $2, $3, nullif($4, ''), owners FROM changed LIMIT 1
 		RETURNING true`, auditArguments(act, action, subject, args...)...).Query(forEachRow(func() {}, done))
 }
 
@@ -31,11 +38,32 @@ type Entry int64
 // Log starts an entry with no letters.
 func (s *Store) Log(ctx context.Context, act triage.Act, action, subject string) (entry Entry, err error) {
 	err = s.durably(ctx, func(b *pgx.Batch) {
-		b.Queue(`INSERT INTO coroner.audit (who, action, subject, note, letters) VALUES ($1, $2, $3, nullif($4, ''), 0) RETURNING id`,
-			auditArguments(act, action, subject)...).Query(forEachRow(func() {}, (*int64)(&entry)))
+		b.Queue(`INSERT INTO coroner.audit (who, action, subject, note, letters, owners) VALUES ($1, $2, $3, nullif($4, ''), 0, $5) RETURNING id`,
+			auditArguments(act, action, subject, act.Owners)...).Query(forEachRow(func() {}, (*int64)(&entry)))
 	})
 	if err != nil {
 		return 0, fmt.Errorf("write to the audit log: %w", err)
 	}
 	return entry, nil
+}
+
+// Action is a row of the view coroner.audit_log, which documents each field.
+type Action struct {
+	ID      int64     `json:"id"`
+	At      time.Time `json:"at"`
+	Who     string    `json:"who"`
+	Action  string    `json:"action"`
+	Subject string    `json:"subject"`
+	Letters *int64    `json:"letters,omitzero"`
+	Note    string    `json:"note,omitzero"`
+}
+
+// Actions returns a page of the audit log, latest first, with only what was done to letters in scope.
+func (s *Store) Actions(ctx context.Context, scope triage.Scope, page Page) (actions []Action, err error) {
+	q := &query{Selector: &triage.Selector{Scope: scope}}
+	sql := `SELECT id, at, who, action, subject, letters, coalesce(note, '') FROM coroner.audit WHERE ` + q.ofOwners() + q.byID(page)
+	if err := s.search(ctx, sql, q.args, collect(&actions)); err != nil {
+		return nil, fmt.Errorf("read the audit log: %w", err)
+	}
+	return actions, nil
 }

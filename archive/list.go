@@ -3,6 +3,7 @@ package archive
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -10,10 +11,11 @@ import (
 	"coroner/triage"
 )
 
-// Page says which of the selected letters to list, newest first.
+// Page says which part of a list to read, newest first.
 type Page struct {
-	Before int64 // the id of the last letter of the page before, or zero
-	Limit  int   // zero is all
+	Before   int64     // the id of the last row of the page before, or zero
+	BeforeAt time.Time // for letters, when that one was received; if zero, it is looked up
+	Limit    int       // zero is all
 }
 
 // longestQuickPage is the most letters for which merging the groups' newest beats sorting all.
@@ -26,7 +28,11 @@ func (s *Store) List(ctx context.Context, selector *triage.Selector, page Page, 
 	before, limit := "true", "LIMIT nullif("+q.param(page.Limit)+"::int, 0)"
 	if page.Before != 0 {
 		id := q.param(page.Before)
-		before = "(l.received_at, l.id) < ((SELECT received_at FROM coroner.letter WHERE id = " + id + "), " + id + ")"
+		at := "(SELECT received_at FROM coroner.letter WHERE id = " + id + ")"
+		if !page.BeforeAt.IsZero() {
+			at = q.param(page.BeforeAt)
+		}
+		before = "(l.received_at, l.id) < (" + at + ", " + id + ")"
 	}
 	var letters string
 	if page.Limit == 0 || page.Limit > longestQuickPage || len(selector.IDs) > 0 {
@@ -60,36 +66,83 @@ type GroupSummary struct {
 // Groups returns up to limit groups that have selected letters, or with zero all,
 // and how many there are. Those with open letters come first, and then the latest.
 func (s *Store) Groups(ctx context.Context, selector *triage.Selector, limit int) (groups []GroupSummary, total int, err error) {
+	groups, sums, err := s.GroupsAndSums(ctx, selector, limit)
+	return groups, sums.Groups, err
+}
+
+// Sums is those of all the groups that have selected letters.
+type Sums struct {
+	Groups, OpenGroups int
+	Open, Scheduled    int64
+}
+
+// GroupsAndSums is Groups with more than their number.
+func (s *Store) GroupsAndSums(ctx context.Context, selector *triage.Selector, limit int) ([]GroupSummary, Sums, error) {
 	q := &query{Selector: selector}
-	var counts, where string
-	if selector.HasOnly("source", "dlq", "origin", "reason", "owner", "route", "group") {
-		counts = `SELECT group_id, sum(letters)::bigint, sum(open)::bigint, sum(scheduled)::bigint, min(first_seen), max(last_seen)
-			FROM ` + allStreams + ` l WHERE ` + q.ofStream().String()
-		where = q.ofGroup().String()
-	} else {
-		counts = `SELECT group_id, count(*), count(*) FILTER (WHERE state = 'open'), count(*) FILTER (WHERE state = 'scheduled'),
-			min(received_at), max(received_at) FROM coroner.letter l WHERE ` + q.where()
-		where = "true"
+	return s.groups(ctx, q, ` ORDER BY c.open = 0, date_trunc('minute', c.last_seen) DESC, c.open DESC, id LIMIT nullif(`+q.param(limit)+`::int, 0)`)
+}
+
+// GroupPage is Groups by falling id, an order that arriving letters do not change.
+func (s *Store) GroupPage(ctx context.Context, selector *triage.Selector, page Page) ([]GroupSummary, error) {
+	q := &query{Selector: selector}
+	groups, _, err := s.groups(ctx, q, q.byID(page))
+	return groups, err
+}
+
+// HasTotals reports whether a selector is of whole streams, which can be counted without reading letters.
+func HasTotals(selector *triage.Selector) bool {
+	return selector.HasOnly("source", "dlq", "origin", "reason", "owner", "route", "group")
+}
+
+// groupCounts returns a query of the counts of selected letters by group, and the condition that it leaves to the groups as g.
+func (q *query) groupCounts() (counts, where string) {
+	switch isOpen := slices.Equal(q.States, []triage.State{triage.Open}); {
+	case HasTotals(q.Selector):
+		return `SELECT group_id, sum(letters)::bigint, sum(open)::bigint, sum(scheduled)::bigint, min(first_seen), max(last_seen)
+			FROM ` + allStreams + ` l WHERE ` + q.ofStream().String() + ` GROUP BY 1`, q.ofGroup().String()
+	case isOpen && q.HasOnly("state", "source", "origin", "reason", "owner", "group"):
+		const received = `(received_at) FROM coroner.letter WHERE group_id = l.group_id AND state = 'open')`
+		return `SELECT group_id, sum(open)::bigint, sum(open)::bigint, 0::bigint, (SELECT min` + received + `, (SELECT max` + received + `
+			FROM ` + allStreams + ` l GROUP BY 1 HAVING sum(open) > 0`, q.ofGroup().String()
 	}
+	return `SELECT group_id, count(*), count(*) FILTER (WHERE state = 'open'), count(*) FILTER (WHERE state = 'scheduled'),
+		min(received_at), max(received_at) FROM coroner.letter l WHERE ` + q.where() + ` GROUP BY 1`, "true"
+}
+
+func (s *Store) groups(ctx context.Context, q *query, ending string) (groups []GroupSummary, sums Sums, err error) {
+	counts, where := q.groupCounts()
 	sql := `
-		SELECT ` + groupColumns + `, coalesce(g.note, ''), c.letters, c.open, c.scheduled, c.first_seen, c.last_seen, count(*) OVER ()
-		FROM (` + counts + ` GROUP BY 1) c (id, letters, open, scheduled, first_seen, last_seen)
+		SELECT ` + groupColumns + `, coalesce(g.note, ''), c.letters, c.open, c.scheduled, c.first_seen, c.last_seen,
+		       count(*) OVER (), count(*) FILTER (WHERE c.open > 0) OVER (), (sum(c.open) OVER ())::bigint, (sum(c.scheduled) OVER ())::bigint
+		FROM (` + counts + `) c (id, letters, open, scheduled, first_seen, last_seen)
 		JOIN coroner.letter_group g USING (id)
-		WHERE c.last_seen IS NOT NULL AND ` + where + `
-		ORDER BY c.open = 0, date_trunc('minute', c.last_seen) DESC, c.open DESC, id LIMIT nullif(` + q.param(limit) + `::int, 0)`
+		WHERE c.last_seen IS NOT NULL AND ` + where + ending
 	var g GroupSummary
 	err = s.search(ctx, sql, q.args, forEachRow(func() { groups = append(groups, g) },
-		groupTargets(&g.Group, &g.Note, &g.Letters, &g.Open, &g.Scheduled, &g.FirstSeen, &g.LastSeen, &total)...))
+		groupTargets(&g.Group, &g.Note, &g.Letters, &g.Open, &g.Scheduled, &g.FirstSeen, &g.LastSeen,
+			&sums.Groups, &sums.OpenGroups, &sums.Open, &sums.Scheduled)...))
 	if err != nil {
-		return nil, 0, fmt.Errorf("read groups: %w", err)
+		return nil, sums, fmt.Errorf("read groups: %w", err)
 	}
-	return groups, total, nil
+	return groups, sums, nil
+}
+
+// Owners returns those of some groups, each once. "" is nobody.
+func (s *Store) Owners(ctx context.Context, groups []int64) (owners []string, err error) {
+	err = s.read(ctx, func(b *pgx.Batch) {
+		b.Queue(`SELECT array_agg(DISTINCT coalesce(owner, '')) FROM coroner.letter_group WHERE id = ANY ($1)`, groups).Query(forEachRow(func() {}, &owners))
+	})
+	if err != nil {
+		return nil, fmt.Errorf("read owners: %w", err)
+	}
+	return owners, nil
 }
 
 // NoteGroup sets a group's note to the act's. It reports false if there is no such group.
 func (s *Store) NoteGroup(ctx context.Context, id int64, act triage.Act) (found bool, err error) {
 	err = s.durably(ctx, func(b *pgx.Batch) {
-		queueAudited(b, &found, act, "groups note", fmt.Sprint("group ", id), `UPDATE coroner.letter_group SET note = nullif($4, '') WHERE id = $5`, id)
+		queueAuditedFor(b, &found, act, "groups note", fmt.Sprint("group ", id),
+			`UPDATE coroner.letter_group SET note = nullif($4, '') WHERE id = $5 RETURNING ARRAY[coalesce(owner, '')]`, id)
 	})
 	if err != nil {
 		return false, fmt.Errorf("write the note: %w", err)

@@ -2,12 +2,14 @@ package archive
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"coroner/triage"
 )
@@ -20,6 +22,28 @@ type NewReplay struct {
 	Settle  *time.Duration  // nil without a canary
 	Edited  *triage.Message // what is sent in place of its one letter
 	Targets []ReplayTarget
+	Request Request
+}
+
+// Request identifies a request to start a replay, so that sending it again starts no second one.
+type Request struct {
+	Key    string // chosen by the operator; empty for none
+	Digest string // of all that was asked
+}
+
+// ErrRepeated means that the operator has started a replay with that key.
+var ErrRepeated = errors.New("the request has been made before")
+
+// Requested returns the replay that an operator started with a key and the digest of that request, or zero.
+func (s *Store) Requested(ctx context.Context, who, key string) (id int64, digest string, err error) {
+	err = s.read(ctx, func(b *pgx.Batch) {
+		b.Queue(`SELECT id, request_digest FROM coroner.replay WHERE created_by = $1 AND request_key = $2`, who, key).
+			Query(forEachRow(func() {}, &id, &digest))
+	})
+	if err != nil {
+		return 0, "", fmt.Errorf("look for an earlier request: %w", err)
+	}
+	return id, digest, nil
 }
 
 // ReplayTarget is the letters of a replay that go to one queue, oldest first.
@@ -68,17 +92,22 @@ func (s *Store) StartReplay(ctx context.Context, r *NewReplay) (id int64, err er
 	err = s.durably(ctx, func(b *pgx.Batch) {
 		b.Queue(`SELECT pg_advisory_xact_lock($1)`, int64(replayLock))
 		b.Queue(`
-			INSERT INTO coroner.replay (id, created_by, selector, note, rate, max_depth, settle, letters, edited_key, edited_header, edited_body)
-			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)`,
-			id, triage.CleanText(r.Who), triage.CleanText(r.Selector), triage.CleanText(r.Note), r.Rate, r.MaxDepth, r.Settle, letters, key, header, body)
+			INSERT INTO coroner.replay (id, created_by, selector, note, rate, max_depth, settle, letters, edited_key, edited_header, edited_body,
+				owners, request_key, request_digest)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, nullif($13, ''), nullif($14, ''))`,
+			id, triage.CleanText(r.Who), triage.CleanText(r.Selector), triage.CleanText(r.Note), r.Rate, r.MaxDepth, r.Settle, letters, key, header, body,
+			r.Owners, r.Request.Key, r.Request.Digest)
 		lanes := laneSet{}
 		for _, target := range r.Targets {
 			queueTarget(b, id, lanes.id(target.Lane), target, len(header), len(body))
 		}
 		lanes.queueInsert(b)
-		b.Queue(`INSERT INTO coroner.audit (who, action, subject, note, letters) VALUES ($1, $2, $3, nullif($4, ''), $5)`,
-			auditArguments(r.Act, action, fmt.Sprintf("replay %d: %s", id, r.Selector), letters)...)
+		b.Queue(`INSERT INTO coroner.audit (who, action, subject, note, letters, owners) VALUES ($1, $2, $3, nullif($4, ''), $5, $6)`,
+			auditArguments(r.Act, action, fmt.Sprintf("replay %d: %s", id, r.Selector), letters, r.Owners)...)
 	})
+	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgErr.ConstraintName == "replay_request" {
+		err = ErrRepeated
+	}
 	if err != nil {
 		return 0, fmt.Errorf("start the replay: %w", err)
 	}
@@ -128,24 +157,72 @@ type Replay struct {
 	Problem    string             `json:"problem,omitzero"`
 }
 
+const selectReplays = `
+	SELECT id, state, created_at, created_by, finished_at, selector, note, targets,
+	       letters, sent, died_again, failed, skipped, pending, coalesce(problem, '')
+	FROM coroner.replays `
+
 // Replays returns the one with that id, or with zero up to limit: those that are not over, and then the latest.
 func (s *Store) Replays(ctx context.Context, id int64, limit int) (replays []Replay, err error) {
 	err = s.read(ctx, func(b *pgx.Batch) {
-		b.Queue(`
-			SELECT id, state, created_at, created_by, finished_at, selector, note, targets,
-			       letters, sent, died_again, failed, skipped, pending, coalesce(problem, '')
-			FROM coroner.replays
+		b.Queue(selectReplays+`
 			WHERE id = ANY (ARRAY(SELECT id FROM coroner.replay WHERE $1 IN (0::bigint, id) ORDER BY finished_at IS NOT NULL, id DESC LIMIT nullif($2, 0)))
-			ORDER BY finished_at IS NOT NULL, id DESC`, id, limit,
-		).Query(func(rows pgx.Rows) (err error) {
-			replays, err = pgx.CollectRows(rows, pgx.RowToStructByPos[Replay])
-			return err
-		})
+			ORDER BY finished_at IS NOT NULL, id DESC`, id, limit).Query(collect(&replays))
 	})
 	if err != nil {
 		return nil, fmt.Errorf("read replays: %w", err)
 	}
 	return replays, nil
+}
+
+// ReplayFilter chooses among the replays whose letters are all in Scope.
+type ReplayFilter struct {
+	Scope      triage.Scope
+	ID         int64 // zero is any
+	Unfinished bool
+}
+
+// ReplayPage returns some replays, latest first.
+func (s *Store) ReplayPage(ctx context.Context, filter ReplayFilter, page Page) (replays []Replay, err error) {
+	q := &query{Selector: &triage.Selector{Scope: filter.Scope}}
+	c := conditions{q.ofOwners()}
+	if filter.ID != 0 {
+		c = append(c, "id = "+q.param(filter.ID))
+	}
+	if filter.Unfinished {
+		c = append(c, "finished_at IS NULL")
+	}
+	sql := selectReplays + `WHERE id = ANY (ARRAY(SELECT id FROM coroner.replay WHERE ` + c.String() + q.byID(page) + `)) ORDER BY id DESC`
+	if err := s.search(ctx, sql, q.args, collect(&replays)); err != nil {
+		return nil, fmt.Errorf("read replays: %w", err)
+	}
+	return replays, nil
+}
+
+// Leg is how a replay stands with one of its queues.
+type Leg struct {
+	Source, Queue            string
+	Sent, DiedAgain, Pending int64
+	Done                     bool
+	Problem                  string
+	HasCanary                bool
+	triage.Canary
+}
+
+// Legs returns up to limit of a replay's, those that are not done first.
+func (s *Store) Legs(ctx context.Context, replayID int64, limit int) (legs []Leg, err error) {
+	err = s.read(ctx, func(b *pgx.Batch) {
+		b.Queue(`
+			SELECT n.source, n.name, confirmed, (SELECT count(*) FROM coroner.replay_death WHERE flow_id = f.id), pending, done,
+			       CASE WHEN NOT done AND r.state = 'running' THEN coalesce(n.problem, f.problem, '') ELSE '' END, r.settle IS NOT NULL,
+			       step_from, step, ignored, f.run
+			FROM coroner.flow f JOIN coroner.lane n ON n.id = f.lane_id JOIN coroner.replay r ON r.id = f.replay_id
+			WHERE f.replay_id = $1 ORDER BY done, n.name, n.source LIMIT $2`, replayID, limit).Query(collect(&legs))
+	})
+	if err != nil {
+		return nil, fmt.Errorf("read the replay's queues: %w", err)
+	}
+	return legs, nil
 }
 
 // SetReplayState pauses, resumes or cancels a replay. It reports false if that is over, or in that state already.

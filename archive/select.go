@@ -1,7 +1,9 @@
 package archive
 
 import (
+	"cmp"
 	"context"
+	"math"
 	"strconv"
 	"strings"
 
@@ -57,6 +59,9 @@ func (q *query) ofGroup() (c conditions) {
 	q.addGlobs(&c, "g.source", q.Source)
 	q.addGlobs(&c, "g.origin_queue", q.Origin)
 	q.addGlobs(&c, "g.owner", q.Owner)
+	if len(q.Scope) > 0 {
+		c = append(c, "g.owner = ANY ("+q.param([]string(q.Scope))+"::text[])")
+	}
 	if len(q.Reasons) > 0 {
 		c = append(c, "g.reason = ANY ("+q.param(q.Reasons)+"::text[])")
 	}
@@ -148,10 +153,24 @@ func (q *query) where() string {
 	return append(c, "l.group_id = ANY (ARRAY("+groups+"))").String()
 }
 
+// ofOwners returns the condition that a row with owners is about none but those in scope.
+func (q *query) ofOwners() string {
+	if len(q.Scope) == 0 {
+		return "true"
+	}
+	return "owners <> '{}' AND owners <@ " + q.param([]string(q.Scope)) + "::text[]"
+}
+
+// byID ends a WHERE clause so that it gives a page of rows, the highest id first.
+func (q *query) byID(page Page) string {
+	return " AND id < " + q.param(cmp.Or(page.Before, math.MaxInt64)) + " ORDER BY id DESC LIMIT nullif(" + q.param(page.Limit) + "::int, 0)"
+}
+
 // search runs a query that is made for one use, so that it is planned for its values.
 func (s *Store) search(ctx context.Context, sql string, args []any, read func(pgx.Rows) error) error {
 	var b pgx.Batch
 	b.Queue(`SELECT set_config('jit', 'off', true), set_config('plan_cache_mode', 'force_custom_plan', true), set_config('work_mem', '64MB', true)`)
+	s.queueTimeout(&b)
 	b.Queue(sql, args...).Query(read)
 	return s.pool.SendBatch(ctx, &b).Close()
 }

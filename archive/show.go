@@ -3,6 +3,9 @@ package archive
 import (
 	"context"
 	"fmt"
+	"math"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -39,17 +42,29 @@ const family = `
 		SELECT $1::bigint UNION ALL SELECT child.id FROM down, LATERAL (SELECT id FROM coroner.letter WHERE parent_id = down.id OFFSET 0) child
 	), family (ids) AS (SELECT ARRAY(SELECT id FROM up UNION SELECT id FROM down))`
 
+// inScope is true of a group as g that the scope in a parameter covers.
+func inScope(param string) string {
+	return `(coalesce(cardinality(` + param + `::text[]), 0) = 0 OR g.owner = ANY (` + param + `))`
+}
+
 // Dossier returns nil if there is no such letter.
 func (s *Store) Dossier(ctx context.Context, id int64) (*Dossier, error) {
+	return s.DossierUpTo(ctx, id, nil, math.MaxInt32-1)
+}
+
+// DossierUpTo is Dossier with only the letters in scope, and no more than the first bodyBytes of the body.
+func (s *Store) DossierUpTo(ctx context.Context, id int64, scope triage.Scope, bodyBytes int) (*Dossier, error) {
+	columns := strings.Replace(contentColumns, "p.body", "substring(p.body FOR $2::int)", 1)
 	d := &Dossier{Republishes: []Republish{}}
 	var l, relative Letter
 	var content Content
 	var r Republish
 	err := s.read(ctx, func(b *pgx.Batch) {
-		b.Queue(`SELECT coalesce(g.note, ''), `+freshFacts("g.source", "g.origin_queue")+`, `+letterColumns+`, `+contentColumns+` FROM coroner.letter l`+letterJoins+contentJoin+`WHERE l.id = $1`, id).
-			Query(forEachRow(func() { l.Content, d.Letter = content.complete(), &l }, append(append([]any{&d.GroupNote, &d.OriginFacts}, l.targets()...), content.targets()...)...))
+		b.Queue(`SELECT coalesce(g.note, ''), `+freshFacts("g.source", "g.origin_queue")+`, `+letterColumns+`, `+columns+`
+			FROM coroner.letter l`+letterJoins+contentJoin+`WHERE l.id = $1 AND `+inScope("$3"), id, bodyBytes, []string(scope),
+		).Query(forEachRow(func() { l.Content, d.Letter = content.complete(), &l }, append(append([]any{&d.GroupNote, &d.OriginFacts}, l.targets()...), content.targets()...)...))
 		b.Queue(family+` SELECT `+letterColumns+` FROM coroner.letter l`+letterJoins+`
-			WHERE l.id = ANY ((SELECT ids FROM family)::bigint[]) ORDER BY l.attempt, l.id`, id,
+			WHERE l.id = ANY ((SELECT ids FROM family)::bigint[]) AND `+inScope("$2")+` ORDER BY l.attempt, l.id`, id, []string(scope),
 		).Query(forEachRow(func() { d.Attempts = append(d.Attempts, relative) }, relative.targets()...))
 		b.Queue(family+`
 			SELECT letter_id, coalesce(route, ''), coalesce(replay_id, 0), target, due_at, finished_at, outcome, coalesce(problem, '')
@@ -63,6 +78,9 @@ func (s *Store) Dossier(ctx context.Context, id int64) (*Dossier, error) {
 	if d.Letter == nil {
 		return nil, nil
 	}
+	d.Republishes = slices.DeleteFunc(d.Republishes, func(r Republish) bool {
+		return !slices.ContainsFunc(d.Attempts, func(l Letter) bool { return l.ID == r.LetterID })
+	})
 	return d, nil
 }
 

@@ -15,12 +15,13 @@ import (
 // AddSilence stores a silence that lasts from now, and fills in its id and times.
 func (s *Store) AddSilence(ctx context.Context, silence *alert.Silence, lasts time.Duration) error {
 	terms, _ := json.Marshal(silence.Selector) // strings always encode
+	act := triage.Act{Who: silence.CreatedBy, Note: silence.Note, Owners: silence.Selector.Scope}
 	err := s.durably(ctx, func(b *pgx.Batch) {
 		b.Queue(`
-			INSERT INTO coroner.silence (selector, note, created_by, expires_at) VALUES ($1::text::jsonb, $2, $3, now() + $4::interval)
-			RETURNING id, created_at, expires_at`, string(terms), triage.CleanText(silence.Note), triage.CleanText(silence.CreatedBy), lasts,
+			INSERT INTO coroner.silence (selector, note, created_by, expires_at, owners) VALUES ($1::text::jsonb, $2, $3, now() + $4::interval, $5)
+			RETURNING id, created_at, expires_at`, string(terms), triage.CleanText(silence.Note), triage.CleanText(silence.CreatedBy), lasts, act.Owners,
 		).QueryRow(func(row pgx.Row) error { return row.Scan(&silence.ID, &silence.CreatedAt, &silence.ExpiresAt) })
-		queueAudit(b, triage.Act{Who: silence.CreatedBy, Note: silence.Note}, "silence", silence.Selector.String()+" --for "+triage.FormatDuration(lasts))
+		queueAudit(b, act, "silence", silence.Selector.String()+" --for "+triage.FormatDuration(lasts))
 		b.Queue(raisePulse)
 	})
 	if err != nil {
@@ -52,12 +53,12 @@ func (s *Store) Silences(ctx context.Context, alsoEnded bool) (silences []alert.
 
 func queueSilences(b *pgx.Batch, alsoEnded bool, into *[]alert.Silence) {
 	b.Queue(`
-		SELECT id, selector, note, created_by, created_at, expires_at FROM coroner.silence
+		SELECT id, selector, owners, note, created_by, created_at, expires_at FROM coroner.silence
 		WHERE expires_at > CASE WHEN $1 THEN '-infinity' ELSE now() END ORDER BY id`, alsoEnded,
 	).Query(func(rows pgx.Rows) (err error) {
 		*into, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (s alert.Silence, err error) {
 			var terms []triage.Term
-			err = row.Scan(&s.ID, &terms, &s.Note, &s.CreatedBy, &s.CreatedAt, &s.ExpiresAt)
+			err = row.Scan(&s.ID, &terms, (*[]string)(&s.Selector.Scope), &s.Note, &s.CreatedBy, &s.CreatedAt, &s.ExpiresAt)
 			for _, term := range terms {
 				if s.Selector.Add(term, s.CreatedAt) != nil {
 					s.Selector.Groups = []int64{0} // what a later release wrote must not silence more than it meant

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"coroner/triage"
 )
 
 // DLQHealth is a row of the view coroner.dlqs, which documents each field, with the counts of its letters.
@@ -23,6 +25,11 @@ type DLQHealth struct {
 
 // Health returns the names of the replicas that are alive, and every DLQ.
 func (s *Store) Health(ctx context.Context) (replicas []string, dlqs []DLQHealth, err error) {
+	return s.HealthWithin(ctx, nil)
+}
+
+// HealthWithin is Health with only the DLQs that have had letters in scope, and the counts of those.
+func (s *Store) HealthWithin(ctx context.Context, scope triage.Scope) (replicas []string, dlqs []DLQHealth, err error) {
 	var name string
 	var d DLQHealth
 	replicas, dlqs = []string{}, []DLQHealth{}
@@ -35,8 +42,10 @@ func (s *Store) Health(ctx context.Context) (replicas []string, dlqs []DLQHealth
 			JOIN coroner.dlq q ON (q.source, q.vhost, q.queue) = (v.source, v.vhost, v.dlq)
 			LEFT JOIN (
 				SELECT dlq_id, sum(open)::bigint AS open, sum(scheduled)::bigint AS scheduled, max(last_seen) AS last_seen
-				FROM ` + allStreams + ` l GROUP BY 1) c ON c.dlq_id = q.id
-			ORDER BY 1, 2, 3`,
+				FROM `+allStreams+` l WHERE $2 OR group_id IN (SELECT id FROM coroner.letter_group WHERE owner = ANY ($1))
+				GROUP BY 1) c ON c.dlq_id = q.id
+			WHERE $2 OR c.dlq_id IS NOT NULL
+			ORDER BY 1, 2, 3`, []string(scope), len(scope) == 0,
 		).Query(forEachRow(func() { dlqs = append(dlqs, d) },
 			&d.Source, &d.Vhost, &d.DLQ, &d.Status, &d.Replica, &d.Problem, &d.Open, &d.Scheduled, &d.LastSeen))
 	})

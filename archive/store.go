@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -25,8 +26,9 @@ const (
 
 // Store is safe for concurrent use. Its methods set no deadlines of their own.
 type Store struct {
-	pool   *pgxpool.Pool
-	probes singleflight.Group
+	pool    *pgxpool.Pool
+	probes  singleflight.Group
+	timeout time.Duration // for each statement of a batch, if set
 }
 
 // Open prepares a store without connecting.
@@ -42,6 +44,26 @@ func Open(config *pgxpool.Config) (*Store, error) {
 		return nil, fmt.Errorf("prepare database pool: %w", err)
 	}
 	return &Store{pool: pool}, nil
+}
+
+// Aside opens a store with up to conns connections of its own, for work that must not hold up this one's.
+func (s *Store) Aside(conns int32) (*Store, error) {
+	config := s.pool.Config()
+	config.MaxConns, config.MinConns, config.MinIdleConns, config.MaxConnIdleTime = conns, 0, 0, 5*time.Minute
+	config.ConnConfig.RuntimeParams["application_name"] += " console"
+	return Open(config)
+}
+
+// Within returns a store with the same connections, whose statements the server ends after timeout.
+func (s *Store) Within(timeout time.Duration) *Store { return &Store{pool: s.pool, timeout: timeout} }
+
+// IsTimeout reports whether the server ended a statement, as it does for a store from Within.
+func IsTimeout(err error) bool { return sqlState(err) == "57014" }
+
+func (s *Store) queueTimeout(b *pgx.Batch) {
+	if s.timeout > 0 {
+		b.Queue(`SELECT set_config('statement_timeout', $1, true)`, strconv.FormatInt(s.timeout.Milliseconds(), 10))
+	}
 }
 
 // Close closes all connections. It does not wait long for a server that has stopped answering.
@@ -85,6 +107,7 @@ func queueBegin(b *pgx.Batch) {
 func (s *Store) durably(ctx context.Context, queue func(*pgx.Batch)) error {
 	var b pgx.Batch
 	queueBegin(&b)
+	s.queueTimeout(&b)
 	queue(&b)
 	b.Queue(`COMMIT`)
 	return s.pool.SendBatch(ctx, &b).Close()
@@ -94,6 +117,7 @@ func (s *Store) durably(ctx context.Context, queue func(*pgx.Batch)) error {
 func (s *Store) read(ctx context.Context, queue func(*pgx.Batch)) error {
 	var b pgx.Batch
 	b.Queue(`SELECT ` + planForGrowth)
+	s.queueTimeout(&b)
 	queue(&b)
 	return s.pool.SendBatch(ctx, &b).Close()
 }
@@ -105,6 +129,14 @@ func forEachRow(use func(), targets ...any) func(pgx.Rows) error {
 			use()
 			return nil
 		})
+		return err
+	}
+}
+
+// collect returns a callback for a queued query whose columns are the fields of T.
+func collect[T any](into *[]T) func(pgx.Rows) error {
+	return func(rows pgx.Rows) (err error) {
+		*into, err = pgx.CollectRows(rows, pgx.RowToStructByPos[T])
 		return err
 	}
 }

@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -71,6 +72,18 @@ type Webhook struct {
 	RefusedAt   *time.Time `json:"refused_at"`
 	Refusal     *string    `json:"refusal"`
 	Problem     *string    `json:"problem"`
+}
+
+// Trouble says what is wrong with the webhook, or "".
+func (h Webhook) Trouble() string {
+	refusal := *cmp.Or(h.Refusal, new(""))
+	switch {
+	case h.SetAside > 0:
+		return triage.Plural(h.SetAside, "letter") + " set aside: " + refusal
+	case h.Status == "refused":
+		return refusal
+	}
+	return *cmp.Or(h.Problem, new(""))
 }
 
 // Webhooks returns every webhook that has been registered, by name.

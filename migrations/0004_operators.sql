@@ -3,6 +3,7 @@
 CREATE TABLE coroner.silence (
     id         bigint      GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     selector   jsonb       NOT NULL, -- an array of keys and values
+    owners     text[],               -- if set, it covers only their groups
     note       text        NOT NULL,
     created_by text        NOT NULL,
     created_at timestamptz NOT NULL DEFAULT now(),
@@ -25,11 +26,17 @@ CREATE TABLE coroner.replay (
     state       text        NOT NULL DEFAULT 'running',
     run         integer     NOT NULL DEFAULT 0, -- rises when it is resumed
     alarm       text,                 -- why it paused itself
+    owners      text[],               -- of its letters; '' is nobody
+    -- A request that is sent again with the same key finds the replay that it started.
+    request_key    text,
+    request_digest text,
     -- If set, the message that is sent in place of its one letter's.
     edited_key    bytea,
     edited_header bytea,
     edited_body   bytea
 );
+CREATE UNIQUE INDEX replay_request ON coroner.replay (created_by, request_key) WHERE request_key IS NOT NULL;
+CREATE INDEX replay_unfinished ON coroner.replay (id) WHERE finished_at IS NULL;
 CREATE INDEX replay_alarm ON coroner.replay (id) WHERE alarm IS NOT NULL;
 
 -- The sends of a replay that have died again.
@@ -48,5 +55,21 @@ CREATE TABLE coroner.audit (
     action  text        NOT NULL,
     subject text        NOT NULL,
     letters bigint,
-    note    text
+    note    text,
+    owners  text[] -- whose letters it was about; NULL if it was not about theirs alone
+);
+
+-- Letters that an operator has been shown and has yet to confirm, on any replica.
+CREATE TABLE coroner.proposal (
+    key        text        PRIMARY KEY,
+    created_by text        NOT NULL,
+    expires_at timestamptz NOT NULL,
+    request    jsonb       NOT NULL,
+    letters    bigint[]    NOT NULL
+);
+
+-- A login to the console. Only its cookie and its token together give the key.
+CREATE TABLE coroner.session (
+    key        bytea       PRIMARY KEY,
+    expires_at timestamptz NOT NULL
 );

@@ -4,4 +4,6 @@ package triage
 type Act struct {
 	Who  string
 	Note string
+	// Owners is whose letters it is done to, if that is known. Tokens that are limited to them may read of it.
+	Owners []string
 }

@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/aymanbagabas/go-udiff"
+
 	"coroner/triage/wire"
 )
 
@@ -46,6 +48,19 @@ func (d *Draft) ReplaceBody(body []byte) error {
 	d.Body = body
 	return nil
 }
+
+// Difference returns what has changed since before, as a unified diff, or "".
+func (d *Draft) Difference(before *Draft) string {
+	const compared = 1 << 20
+	body := udiff.Unified("body", "body, edited", NewPreview(before.Body, compared).Text+"\n", NewPreview(d.Body, compared).Text+"\n")
+	if body == "" && !bytes.Equal(before.Body, d.Body) {
+		body = fmt.Sprintf("The body goes from %d bytes to %d. It differs in spacing, or past the first MiB.\n", len(before.Body), len(d.Body))
+	}
+	return udiff.Unified("headers", "headers, edited", string(before.Headers()), string(d.Headers())) + body
+}
+
+// HasText reports whether the body can be changed as text.
+func (d *Draft) HasText() bool { return isText(string(d.Body)) }
 
 func checkJSON(what string, document []byte) error {
 	if !isText(string(document)) {

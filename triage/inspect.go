@@ -5,9 +5,15 @@ import (
 	"compress/gzip"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"io"
+	"regexp"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"coroner/triage/wire"
 )
@@ -63,8 +69,24 @@ func RetryTime(deaths []Death) (total time.Duration) {
 type Field struct {
 	Name  string          `json:"name"`
 	Type  string          `json:"type"`
-	Value json.RawMessage `json:"value"`
+	Value json.RawMessage `json:"value,omitzero"`
 }
+
+// Text returns a string as it is, so that a stack trace keeps its lines, and any other value as JSON.
+func (f Field) Text() (text string) {
+	if json.Unmarshal(f.Value, &text) != nil || f.Type == kindNames[wire.KindVoid] {
+		return string(f.Value)
+	}
+	return text
+}
+
+// IsTrace reports whether the header seems to hold a stack trace, by its name or by its indented lines.
+func (f Field) IsTrace() bool {
+	text, name := f.Text(), strings.ToLower(f.Name)
+	return strings.Contains(text, "\n") && (strings.Contains(name, "stack") || strings.Contains(name, "trace") || traceLine.MatchString(text))
+}
+
+var traceLine = regexp.MustCompile(`\n[ \t]+(at|File) `)
 
 var kindNames = map[wire.Kind]string{
 	wire.KindBool: "bool", wire.KindInt8: "int8", wire.KindUint8: "uint8", wire.KindInt16: "int16", wire.KindUint16: "uint16",
@@ -85,10 +107,10 @@ func Fields(frame string) []Field {
 
 // Preview is a body made readable.
 type Preview struct {
-	Text     string // may hold control characters
-	Form     string // JSON, text or binary
-	Unzipped bool
-	Cut      bool
+	Text     string `json:"text"` // may hold control characters
+	Form     string `json:"form"` // JSON, text or binary
+	Unzipped bool   `json:"unzipped"`
+	Cut      bool   `json:"cut"`
 }
 
 const (
@@ -99,17 +121,31 @@ const (
 )
 
 // NewPreview shows up to about limit bytes of a body.
-func NewPreview(body []byte, limit int) (p Preview) {
+func NewPreview(body []byte, limit int) Preview { return PreviewStart(body, len(body), limit) }
+
+// PreviewStart is NewPreview given only the start of a body of size bytes.
+func PreviewStart(body []byte, size, limit int) (p Preview) {
+	p.Cut = len(body) < size
 	if zipped, err := gzip.NewReader(bytes.NewReader(body)); err == nil {
-		if plain, err := io.ReadAll(io.LimitReader(zipped, maxUnzipped+1)); err == nil {
-			body, p.Unzipped, p.Cut = plain[:min(len(plain), maxUnzipped)], true, len(plain) > maxUnzipped
+		most := maxUnzipped
+		if p.Cut {
+			most = limit
+		}
+		if plain, err := io.ReadAll(io.LimitReader(zipped, int64(most)+1)); err == nil || p.Cut && errors.Is(err, io.ErrUnexpectedEOF) {
+			body, p.Unzipped, p.Cut = plain[:min(len(plain), most)], true, p.Cut || len(plain) > most
+		}
+	}
+	for cut := 1; p.Cut && cut < utf8.UTFMax && cut <= len(body); cut++ { // drop half a character
+		if last := body[len(body)-cut:]; utf8.RuneStart(last[0]) && !utf8.FullRune(last) {
+			body = body[:len(body)-cut]
+			break
 		}
 	}
 	var indented bytes.Buffer
 	switch document := bytes.TrimPrefix(body, byteOrderMark); {
 	case len(body) <= 4<<20 && nesting(document) <= maxIndentedDepth && json.Indent(&indented, document, "", "  ") == nil:
 		p.Form, p.Text = "JSON", indented.String()
-	case isText(string(body)) || p.Cut && isText(string(bytes.ToValidUTF8(body, nil))):
+	case isText(string(body)):
 		p.Form, p.Text = "text", string(body)
 	default:
 		shown := min(len(body), limit/5) // a dump is five times as long
@@ -133,4 +169,36 @@ func nesting(document []byte) (deepest int) {
 		}
 	}
 	return deepest
+}
+
+// Inert escapes what a terminal would act on, or a reader would not see.
+func Inert(text string) string { return Escape(text, "", goEscape) }
+
+// InertLines is Inert for text that keeps its lines and tabs.
+func InertLines(text string) string { return Escape(strings.ReplaceAll(text, "\r\n", "\n"), "\n\t", goEscape) }
+
+func goEscape(r rune) string { return strings.Trim(strconv.QuoteRune(r), "'") }
+
+// Escape spells out each character that is not printable, nor in keep.
+func Escape(text, keep string, spell func(rune) string) string {
+	var b strings.Builder
+	for _, r := range text {
+		if unicode.IsPrint(r) || strings.ContainsRune(keep, r) {
+			b.WriteRune(r)
+		} else {
+			b.WriteString(spell(r))
+		}
+	}
+	return b.String()
+}
+
+// Ago says roughly how long ago a time was.
+func Ago(t, now time.Time) string {
+	d := now.Sub(t)
+	for _, unit := range []time.Duration{day, time.Hour, time.Minute} {
+		if d >= 2*unit {
+			return strconv.Itoa(int(d/unit)) + FormatDuration(unit)[1:] + " ago"
+		}
+	}
+	return strconv.Itoa(max(int(d.Seconds()), 0)) + "s ago"
 }

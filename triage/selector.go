@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +16,17 @@ var SelectorKeys = slices.Concat(MatchKeys, []string{"owner", "route", "group", 
 
 // GroupKeys lists those of them that describe whole groups.
 var GroupKeys = []string{"source", "dlq", "origin", "reason", "type", "error", "owner", "route", "group"}
+
+// ContentKeys lists those that search what a publisher or a consumer wrote.
+var ContentKeys = []string{"error", "header", "contains"}
+
+// Scope is the owners, by their literal names, whose letters alone someone reaches. With none, it is all letters.
+type Scope []string
+
+// Covers reports whether all the owners are in reach. "" is nobody's letters.
+func (s Scope) Covers(owners ...string) bool {
+	return len(s) == 0 || len(owners) > 0 && !slices.ContainsFunc(owners, func(owner string) bool { return !slices.Contains(s, owner) })
+}
 
 // Term is one key and one value, as an operator gave them.
 type Term struct {
@@ -30,6 +42,8 @@ type Selector struct {
 	States       []State
 	Since, Until time.Time // of received_at; zero if open-ended
 	Contains     []string  // in the body, a header or the error
+	// Scope holds whatever the terms say.
+	Scope Scope
 
 	Terms []Term // all that was added
 }
@@ -102,8 +116,31 @@ func (s *Selector) String() string {
 	for i, term := range s.Terms {
 		parts[i] = "--" + strings.ReplaceAll(term.Key, "_", "-") + " " + ShellWord(term.Value)
 	}
-	return cmp.Or(strings.Join(parts, " "), "--all")
+	text := cmp.Or(strings.Join(parts, " "), "--all")
+	if len(s.Scope) > 0 {
+		text += " (within " + strings.Join(s.Scope, ", ") + ")"
+	}
+	return text
 }
+
+// Hidden stands for text that the reader may not see.
+const Hidden = "(hidden)"
+
+// flagAndWord is a flag and a ShellWord.
+var flagAndWord = regexp.MustCompile(`--([a-z-]+) (?:'[^']*'|\\'|[^\s'])+`)
+
+// HideContent returns text that holds a selector's String without the values of its ContentKeys.
+func HideContent(text string) string {
+	return flagAndWord.ReplaceAllStringFunc(text, func(term string) string {
+		if flag, _, _ := strings.Cut(term, " "); slices.Contains(ContentKeys, flag[len("--"):]) {
+			return flag + " " + Hidden
+		}
+		return term
+	})
+}
+
+// ReadsContent reports whether it has any of the ContentKeys.
+func (s *Selector) ReadsContent() bool { return len(s.Contains)+len(s.Headers)+len(s.Error) > 0 }
 
 // HasOnly reports whether every term has one of the keys.
 func (s *Selector) HasOnly(keys ...string) bool {
@@ -119,6 +156,6 @@ func (s *Selector) MatchesStream(g *Group, dlq, route string) bool {
 	errorType, errorMessage, _ := strings.Cut(g.Error, ": ")
 	return (len(s.Groups) == 0 || slices.Contains(s.Groups, g.ID)) && (len(s.Reasons) == 0 || slices.Contains(s.Reasons, g.Reason)) &&
 		s.Source.Matches(g.Source) && s.DLQ.Matches(dlq) && s.Origin.Matches(g.Origin) && s.Type.Matches(g.MessageType) &&
-		s.Owner.Matches(g.Owner) && s.Route.Matches(route) &&
+		s.Owner.Matches(g.Owner) && s.Scope.Covers(g.Owner) && s.Route.Matches(route) &&
 		(s.Error.Matches(g.Error) || s.Error.Matches(errorType) || s.Error.Matches(errorMessage))
 }

@@ -12,7 +12,6 @@ import (
 	"os/exec"
 	"strings"
 
-	"github.com/aymanbagabas/go-udiff"
 	"github.com/spf13/cobra"
 
 	"coroner/archive"
@@ -56,18 +55,10 @@ stays as it was. With no flag that changes anything, the body opens in $VISUAL o
 			if d.State != triage.Open {
 				return fmt.Errorf("letter %d is %s; first run: coroner reopen --id %[1]d", d.ID, d.State)
 			}
-			// So that nobody edits what cannot be sent.
-			selector := &triage.Selector{IDs: []int64{d.ID}, Terms: []triage.Term{{Key: "id", Value: args[0]}}}
-			plan, err := ops.PlanReplay(ctx, store, selector, s.options)
+			selector := ops.OneLetter(d.ID, nil)
+			original, err := ops.OpenDraft(ctx, store, d, selector, s.options, settings.Rules)
 			if err != nil {
 				return err
-			}
-			for why := range plan.Skipped {
-				return fmt.Errorf("letter %d cannot be sent: %s", d.ID, why)
-			}
-			original, err := triage.NewDraft(d.DLQ, d.Message(), &settings.Rules.Headers)
-			if err != nil {
-				return fmt.Errorf("letter %d cannot be sent: %w", d.ID, err)
 			}
 			draft := original
 			if err := e.apply(cmd, &draft); err != nil {
@@ -95,7 +86,7 @@ func (e *edits) apply(cmd *cobra.Command, draft *triage.Draft) error {
 		return draft.ReplaceBody(body)
 	case e.headersInEditor || e.headersFile != "" || len(e.set)+len(e.remove) > 0:
 		return nil
-	case triage.CleanText(string(draft.Body)) != string(draft.Body):
+	case !draft.HasText():
 		return errors.New("the body is not text; save it with `coroner show --raw`, change it, and give it with --file")
 	}
 	return inEditor(cmd, "body", "--file", draft.Body, func(body []byte) error {
@@ -190,12 +181,7 @@ func runEditor(cmd *cobra.Command, path string) ([]byte, error) {
 
 // printDifference fails if there is none.
 func printDifference(out io.Writer, before, after *triage.Draft) error {
-	const compared = 1 << 20
-	body := udiff.Unified("body", "body, edited", triage.NewPreview(before.Body, compared).Text+"\n", triage.NewPreview(after.Body, compared).Text+"\n")
-	if body == "" && !bytes.Equal(before.Body, after.Body) {
-		body = fmt.Sprintf("The body goes from %d bytes to %d. It differs in spacing, or past the first MiB.\n", len(before.Body), len(after.Body))
-	}
-	difference := udiff.Unified("headers", "headers, edited", string(before.Headers()), string(after.Headers())) + body
+	difference := after.Difference(before)
 	if difference == "" {
 		return errors.New("nothing was changed; `coroner replay --id` sends a letter as it is")
 	}

@@ -51,14 +51,12 @@ func printGroups(t table, groups []ops.Group) {
 	severalSources := slices.ContainsFunc(groups, func(g ops.Group) bool { return g.Source != groups[0].Source })
 	t.row("GROUP", "ORIGIN", "REASON", "LETTERS", "OPEN", "NOW", "LAST HOUR", "FIRST SEEN", "LAST SEEN", "KIND")
 	for _, g := range groups {
-		origin, now := cmp.Or(g.OriginQueue, "(unknown)"), "backlog"
+		origin, now := cmp.Or(g.OriginQueue, "(unknown)"), g.Standing()
 		if severalSources {
 			origin = g.Source + ": " + origin
 		}
 		if g.Live {
-			now = "live, " + triage.FormatRate(g.PerMinute) + "/min"
-		} else if g.Open+g.Scheduled == 0 {
-			now = "closed"
+			now += ", " + triage.FormatRate(g.PerMinute) + "/min"
 		}
 		kind := []string{g.MessageType, g.Error, labelled("owner: ", g.Owner), labelled("note: ", g.Note)}
 		if g.Overflow {

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 	"unicode/utf16"
 
 	"github.com/spf13/cobra"
@@ -39,27 +38,8 @@ func (t table) heading(cells ...string) {
 // line writes text that spans the columns.
 func (t table) line(format string, args ...any) { t.row(fmt.Sprintf(format, args...)) }
 
-// inert escapes what a terminal would act on, or a reader would not see.
-func inert(text string) string { return escape(text, func(rune) bool { return false }, goEscape) }
-
-// inertLines is inert for text that keeps its lines and tabs.
-func inertLines(text string) string {
-	return escape(strings.ReplaceAll(text, "\r\n", "\n"), func(r rune) bool { return r == '\n' || r == '\t' }, goEscape)
-}
-
-func goEscape(r rune) string { return strings.Trim(strconv.QuoteRune(r), "'") }
-
-func escape(text string, keep func(rune) bool, spell func(rune) string) string {
-	var b strings.Builder
-	for _, r := range text {
-		if unicode.IsPrint(r) || keep(r) {
-			b.WriteRune(r)
-		} else {
-			b.WriteString(spell(r))
-		}
-	}
-	return b.String()
-}
+func inert(text string) string      { return triage.Inert(text) }
+func inertLines(text string) string { return triage.InertLines(text) }
 
 // say prints one line.
 func say(cmd *cobra.Command, format string, args ...any) error {
@@ -83,7 +63,7 @@ func printJSON[T any](out io.Writer, value T) error {
 }
 
 func inertJSON(text string) string {
-	return escape(text, func(r rune) bool { return r == '\n' }, func(r rune) (escaped string) {
+	return triage.Escape(text, "\n", func(r rune) (escaped string) {
 		for _, unit := range utf16.AppendRune(nil, r) {
 			escaped += fmt.Sprintf(`\u%04x`, unit)
 		}
@@ -93,15 +73,6 @@ func inertJSON(text string) string {
 
 func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
 
-// ago says roughly how long ago a time was.
-func ago(t time.Time) string {
-	d := time.Since(t)
-	for _, unit := range []time.Duration{24 * time.Hour, time.Hour, time.Minute} {
-		if d >= 2*unit {
-			return strconv.Itoa(int(d/unit)) + triage.FormatDuration(unit)[1:] + " ago"
-		}
-	}
-	return strconv.Itoa(max(int(d.Seconds()), 0)) + "s ago"
-}
+func ago(t time.Time) string { return triage.Ago(t, time.Now()) }
 
 func id(n int64) string { return strconv.FormatInt(n, 10) }

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -101,7 +100,7 @@ func (s *sending) run(ctx context.Context, store *archive.Store, selector *triag
 	if err := s.consent.ask(s.Command, "Send "+triage.Plural(plan.Letters, "letter")+"?"); err != nil {
 		return err
 	}
-	id, err := plan.Start(ctx, store, *s.act, edited)
+	id, err := plan.Start(ctx, store, *s.act, edited, archive.Request{})
 	if err != nil {
 		return err
 	}
@@ -111,7 +110,7 @@ func (s *sending) run(ctx context.Context, store *archive.Store, selector *triag
 
 func (s *sending) printPlan(out io.Writer, plan *ops.Plan) error {
 	t := newTable(out)
-	t.line("%s to send%s.", triage.Plural(plan.Letters, "letter"), s.describePace(plan))
+	t.line("%s to send%s.", triage.Plural(plan.Letters, "letter"), labelled(", ", plan.Pace()))
 	for i, d := range plan.Targets {
 		if i == 0 {
 			t.heading("SOURCE", "TARGET", "LETTERS", "CONSUMERS", "READY")
@@ -134,30 +133,11 @@ func (s *sending) printPlan(out io.Writer, plan *ops.Plan) error {
 	for _, why := range slices.Sorted(maps.Keys(plan.Caveats)) {
 		t.line("No clean replay for %s: %s", triage.FormatCount(int64(plan.Caveats[why])), why)
 	}
-	switch {
-	case plan.Letters == 0:
-	case !plan.Serving:
-		t.line("No `coroner serve` is running. Nothing is sent until one is.")
-	case len(plan.Unwatched) > 0 && s.options.Canary:
-		t.line("The canary will pause the replay, since a DLQ is not being drained: %s", strings.Join(plan.Unwatched, ", "))
+	if warning := plan.Warning(); warning != "" {
+		t.line("%s", warning)
 	}
 	if s.consent.dryRun {
 		t.line("Dry run: nothing was sent.")
 	}
 	return t.Flush()
-}
-
-func (s *sending) describePace(plan *ops.Plan) string {
-	switch text := ", " + describeRate(s.options.Rate); {
-	case plan.Letters == 0:
-		return ""
-	case plan.Letters == 1 && !s.options.Canary:
-		return ", without waiting to see if it dies again"
-	case !s.options.Canary:
-		return text + ", with no canary"
-	case plan.Settle > s.options.Settle:
-		return text + ", with a canary that settles for " + triage.FormatDuration(plan.Settle) + ", as long as their retries took"
-	default:
-		return text + ", with a canary that settles for " + triage.FormatDuration(plan.Settle)
-	}
 }

@@ -68,14 +68,7 @@ func newReplayChange(env config.Env, verb, short string, state triage.ReplayStat
 	act := addAct(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return withSchema(cmd, env, func(ctx context.Context, store *archive.Store) error {
-			changed, err := store.SetReplayState(ctx, idOf(args), state, *act)
-			if err != nil {
-				return err
-			}
-			r, err := ops.FindReplay(ctx, store, idOf(args))
-			if err == nil && !changed && r.State != state {
-				err = fmt.Errorf("replay %d is %s", r.ID, r.State)
-			}
+			r, err := ops.SteerReplay(ctx, store, idOf(args), state, *act)
 			if err != nil {
 				return err
 			}

@@ -11,6 +11,7 @@ import (
 
 	"coroner/archive"
 	"coroner/internal/config"
+	"coroner/internal/ops"
 	"coroner/sinks/webhook"
 	"coroner/triage"
 )
@@ -54,13 +55,9 @@ func describeFormat(format string, eachLetter bool) string {
 
 func webhookProblem(h archive.Webhook) string {
 	if h.SetAside > 0 {
-		return fmt.Sprintf("%s set aside: %s; once that is mended, run: coroner webhooks retry %s",
-			triage.Plural(h.SetAside, "letter"), *cmp.Or(h.Refusal, new("")), triage.ShellWord(h.Name))
+		return h.Trouble() + "; once that is mended, run: coroner webhooks retry " + triage.ShellWord(h.Name)
 	}
-	if h.Status == "refused" {
-		return *cmp.Or(h.Refusal, new(""))
-	}
-	return *cmp.Or(h.Problem, new(""))
+	return h.Trouble()
 }
 
 func newWebhooksTest(env *config.Env) *cobra.Command {
@@ -97,14 +94,7 @@ func newWebhooksRetry(env *config.Env) *cobra.Command {
 		Args:  oneName("webhook", "oncall"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return withSchema(cmd, *env, func(ctx context.Context, store *archive.Store) error {
-				hooks, err := store.Webhooks(ctx)
-				if err != nil {
-					return err
-				}
-				if !slices.ContainsFunc(hooks, func(h archive.Webhook) bool { return h.Name == args[0] }) {
-					return fmt.Errorf("no webhook %q is known; see: coroner webhooks", args[0])
-				}
-				letters, err := store.RetryWebhook(ctx, args[0], triage.Act{Who: operator()})
+				letters, err := ops.RetryWebhook(ctx, store, args[0], triage.Act{Who: operator()})
 				if err != nil {
 					return err
 				}

@@ -34,18 +34,34 @@ type Group struct {
 // Groups is archive.Store's, with trends.
 func Groups(ctx context.Context, store *archive.Store, selector *triage.Selector, limit int) (groups []Group, total int, err error) {
 	summaries, total, err := store.Groups(ctx, selector, limit)
-	if err != nil {
-		return nil, 0, err
+	if err == nil {
+		groups, err = WithTrends(ctx, store, summaries)
 	}
+	return groups, total, err
+}
+
+// Standing says how a group is going: live, backlog or closed.
+func (g Group) Standing() string {
+	switch {
+	case g.Live:
+		return "live"
+	case g.Open+g.Scheduled == 0:
+		return "closed"
+	}
+	return "backlog"
+}
+
+// WithTrends completes summaries.
+func WithTrends(ctx context.Context, store *archive.Store, summaries []archive.GroupSummary) ([]Group, error) {
 	since := map[int64]time.Time{}
 	for _, s := range summaries {
 		since[s.ID] = time.Time{}
 	}
 	trends, err := store.Trends(ctx, since, 0)
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
-	groups = make([]Group, len(summaries))
+	groups := make([]Group, len(summaries))
 	for i, s := range summaries {
 		trend := trends[s.ID]
 		g := &groups[i]
@@ -59,5 +75,5 @@ func Groups(ctx context.Context, store *archive.Store, selector *triage.Selector
 		}
 		slices.Reverse(g.LastHour[:])
 	}
-	return groups, total, nil
+	return groups, nil
 }

@@ -2,6 +2,7 @@ package ops
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync/atomic"
 
@@ -18,16 +19,23 @@ type Shift struct {
 	to       triage.State
 	from     []triage.State
 	ids      []int64
+	groups   map[int64]bool
 }
+
+// The states that archiving and reopening take, unless the selector names some.
+var (
+	Archivable = []triage.State{triage.Open, triage.Scheduled}
+	Reopenable = []triage.State{triage.Scheduled, triage.Republished, triage.Archived}
+)
 
 // PlanArchive chooses the selected letters that are open or scheduled.
 func PlanArchive(ctx context.Context, store *archive.Store, selector *triage.Selector) (*Shift, error) {
-	return planShift(ctx, store, selector, "archive", triage.Archived, triage.Open, triage.Scheduled)
+	return planShift(ctx, store, selector, "archive", triage.Archived, Archivable...)
 }
 
 // PlanReopen chooses the selected letters that are not open.
 func PlanReopen(ctx context.Context, store *archive.Store, selector *triage.Selector) (*Shift, error) {
-	return planShift(ctx, store, selector, "reopen", triage.Open, triage.Scheduled, triage.Republished, triage.Archived)
+	return planShift(ctx, store, selector, "reopen", triage.Open, Reopenable...)
 }
 
 // within returns the selector with its states, or else the defaults, and never with except.
@@ -42,12 +50,13 @@ func within(selector *triage.Selector, except triage.State, defaults ...triage.S
 }
 
 func planShift(ctx context.Context, store *archive.Store, selector *triage.Selector, action string, to triage.State, from ...triage.State) (*Shift, error) {
-	s := &Shift{action: action, selector: selector.String(), to: to}
+	s := &Shift{action: action, selector: selector.String(), to: to, groups: map[int64]bool{}}
 	selector, possible := within(selector, to, from...)
 	if !possible {
 		return s, nil
 	}
 	return s, store.Choose(ctx, selector, func(c archive.Chosen) {
+		s.groups[c.GroupID] = true
 		if s.ids = append(s.ids, c.ID); !slices.Contains(s.from, c.State) {
 			s.from = append(s.from, c.State)
 		}
@@ -57,10 +66,17 @@ func planShift(ctx context.Context, store *archive.Store, selector *triage.Selec
 // Letters returns how many were chosen.
 func (s *Shift) Letters() int { return len(s.ids) }
 
+// IDs returns those of the letters.
+func (s *Shift) IDs() []int64 { return s.ids }
+
 // Apply changes those that have not been changed since, and returns how many. It
 // commits in parts, so after an error that many have been changed, and logged.
 func (s *Shift) Apply(ctx context.Context, store *archive.Store, act triage.Act) (int, error) {
 	const part, atOnce = 10_000, 3
+	var err error
+	if act.Owners, err = store.Owners(ctx, slices.Collect(maps.Keys(s.groups))); err != nil {
+		return 0, err
+	}
 	entry, err := store.Log(ctx, act, s.action, s.selector)
 	if err != nil {
 		return 0, err

@@ -30,13 +30,13 @@ func (t Target) find(ctx context.Context, store *archive.Store) ([]triage.DLQSta
 	})
 	switch {
 	case len(all) == 0:
-		return nil, fmt.Errorf("no DLQ %q: none is known until `coroner serve` has run against this database", t.Queue)
+		return nil, Refuse(Missing, "no DLQ %q: none is known until `coroner serve` has run against this database", t.Queue)
 	case len(found) == 0 && t.Source != "":
-		return nil, fmt.Errorf("no DLQ %q in source %q; known are %s", t.Queue, t.Source, list(all))
+		return nil, Refuse(Missing, "no DLQ %q in source %q; known are %s", t.Queue, t.Source, list(all))
 	case len(found) == 0:
-		return nil, fmt.Errorf("no DLQ %q; known are %s", t.Queue, list(all))
+		return nil, Refuse(Missing, "no DLQ %q; known are %s", t.Queue, list(all))
 	case slices.ContainsFunc(found, func(d triage.DLQStatus) bool { return d.Source != found[0].Source }):
-		return nil, fmt.Errorf("several sources have that DLQ: %s; choose one with --source", list(found))
+		return nil, Refuse(Invalid, "several sources have that DLQ: %s; choose one with --source", list(found))
 	}
 	return found, nil
 }

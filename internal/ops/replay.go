@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -39,6 +40,7 @@ type Plan struct {
 
 	options  ReplayOptions
 	selector string
+	owners   []string
 }
 
 // Destination is a queue that a plan sends to.
@@ -64,7 +66,7 @@ const (
 // planner has what a plan is made from.
 type planner struct {
 	*Plan
-	origins   map[int64]string
+	groups    map[int64]triage.Group
 	dlqs      map[int32]triage.DLQStatus
 	replaying map[int64]int64
 	targets   map[triage.Lane]*Destination
@@ -84,25 +86,28 @@ func PlanReplay(ctx context.Context, store *archive.Store, selector *triage.Sele
 		}
 	}
 	// These are read after the letters, so that they know the groups and DLQs of all.
-	if err := p.read(ctx, store); err != nil {
+	if err := p.read(ctx, store, selector.Scope); err != nil {
 		return nil, err
 	}
 	for _, c := range chosen {
 		p.add(c)
 	}
+	if len(selector.Scope) > 0 && options.To != "" && slices.ContainsFunc(p.Targets, p.isForeign) {
+		return nil, Refuse(Forbidden, "a token that is limited to some owners can send only to a queue where their letters have failed, and %q is none", options.To)
+	}
 	slices.SortStableFunc(p.Targets, func(a, b *Destination) int { return cmp.Compare(b.Letters, a.Letters) })
 	return p.Plan, errors.Join(p.countClosed(ctx, store, selector), p.allowForRetries(ctx, store))
 }
 
-func (p *planner) read(ctx context.Context, store *archive.Store) error {
-	groups, _, groupsErr := store.Groups(ctx, &triage.Selector{}, 0)
+func (p *planner) read(ctx context.Context, store *archive.Store, scope triage.Scope) error {
+	groups, _, groupsErr := store.Groups(ctx, &triage.Selector{Scope: scope}, 0)
 	dlqs, dlqsErr := store.DLQs(ctx)
 	replicas, _, healthErr := store.Health(ctx)
 	replaying, err := store.Replaying(ctx)
-	p.origins, p.dlqs, p.targets = map[int64]string{}, map[int32]triage.DLQStatus{}, map[triage.Lane]*Destination{}
+	p.groups, p.dlqs, p.targets = map[int64]triage.Group{}, map[int32]triage.DLQStatus{}, map[triage.Lane]*Destination{}
 	p.replaying, p.Serving = replaying, len(replicas) > 0
 	for _, g := range groups {
-		p.origins[g.ID] = g.Origin
+		p.groups[g.ID] = g.Group
 	}
 	for _, dlq := range dlqs {
 		p.dlqs[dlq.ID] = dlq
@@ -110,9 +115,19 @@ func (p *planner) read(ctx context.Context, store *archive.Store) error {
 	return cmp.Or(groupsErr, dlqsErr, healthErr, err)
 }
 
+// isForeign reports whether a target is the origin of no group in scope.
+func (p *planner) isForeign(d *Destination) bool {
+	for _, g := range p.groups {
+		if g.Source == d.Source && g.Origin == d.Queue {
+			return false
+		}
+	}
+	return true
+}
+
 func (p *planner) add(c archive.Chosen) {
 	dlq := p.dlqs[c.DLQID]
-	lane := triage.Lane{Kind: triage.QueueLane, Source: dlq.Source, Vhost: dlq.Vhost, Name: cmp.Or(p.options.To, p.origins[c.GroupID])}
+	lane := triage.Lane{Kind: triage.QueueLane, Source: dlq.Source, Vhost: dlq.Vhost, Name: cmp.Or(p.options.To, p.groups[c.GroupID].Origin)}
 	switch replay := p.replaying[c.ID]; {
 	case c.IsErased:
 		p.Skipped["the payload is erased"]++
@@ -131,6 +146,9 @@ func (p *planner) add(c archive.Chosen) {
 		return
 	case c.Caveat != "":
 		p.Caveats[c.Caveat]++
+	}
+	if owner := p.groups[c.GroupID].Owner; !slices.Contains(p.owners, owner) {
+		p.owners = append(p.owners, owner)
 	}
 	d := p.targets[lane]
 	if d == nil {
@@ -152,7 +170,7 @@ func (p *planner) add(c archive.Chosen) {
 func (p *planner) countClosed(ctx context.Context, store *archive.Store, selector *triage.Selector) error {
 	closed, possible := within(selector, triage.Open, triage.States...)
 	// Searching the content of every closed letter would take far longer than the plan.
-	if !possible || len(selector.IDs) == 0 && len(selector.Contains)+len(selector.Headers)+len(selector.Error) > 0 {
+	if !possible || len(selector.IDs) == 0 && selector.ReadsContent() {
 		return nil
 	}
 	n, err := store.Count(ctx, closed, mostClosedCounted)
@@ -209,9 +227,49 @@ func (d *Destination) look(ctx context.Context, endpoint broker.Endpoint) error 
 	return err
 }
 
+// IDs returns those of the letters.
+func (p *Plan) IDs() (ids []int64) {
+	for _, d := range p.Targets {
+		ids = append(ids, d.target.Letters...)
+	}
+	return ids
+}
+
+// Pace describes how the letters will go, as the end of a sentence, or is empty if there are none.
+func (p *Plan) Pace() string {
+	rate := "at any rate"
+	if p.options.Rate > 0 {
+		rate = fmt.Sprintf("at most %.6g a second", p.options.Rate)
+	}
+	switch {
+	case p.Letters == 0:
+		return ""
+	case p.Letters == 1 && !p.options.Canary:
+		return "without waiting to see if it dies again"
+	case !p.options.Canary:
+		return rate + ", with no canary"
+	case p.Settle > p.options.Settle:
+		return rate + ", with a canary that settles for " + triage.FormatDuration(p.Settle) + ", as long as their retries took"
+	}
+	return rate + ", with a canary that settles for " + triage.FormatDuration(p.Settle)
+}
+
+// Warning says what will keep the replay from going ahead, or "".
+func (p *Plan) Warning() string {
+	switch {
+	case p.Letters == 0:
+	case !p.Serving:
+		return "No `coroner serve` is running. Nothing is sent until one is."
+	case len(p.Unwatched) > 0 && p.options.Canary:
+		return "The canary will pause the replay, since a DLQ is not being drained: " + strings.Join(p.Unwatched, ", ")
+	}
+	return ""
+}
+
 // Start hands the plan to `serve`, and returns the replay's id. With edited, that goes in place of the plan's one letter.
-func (p *Plan) Start(ctx context.Context, store *archive.Store, act triage.Act, edited *triage.Message) (int64, error) {
-	r := &archive.NewReplay{Act: act, Selector: p.selector, Pace: p.options.Pace, Edited: edited}
+func (p *Plan) Start(ctx context.Context, store *archive.Store, act triage.Act, edited *triage.Message, request archive.Request) (int64, error) {
+	act.Owners = p.owners
+	r := &archive.NewReplay{Act: act, Selector: p.selector, Pace: p.options.Pace, Edited: edited, Request: request}
 	if p.options.Canary {
 		r.Settle = &p.Settle
 	}
@@ -225,10 +283,23 @@ func (p *Plan) Start(ctx context.Context, store *archive.Store, act triage.Act, 
 func FindReplay(ctx context.Context, store *archive.Store, id int64) (archive.Replay, error) {
 	replays, err := store.Replays(ctx, id, 1)
 	if err == nil && len(replays) == 0 {
-		err = fmt.Errorf("there is no replay %d; see: coroner replays", id)
+		err = Refuse(Missing, "there is no replay %d; see: coroner replays", id)
 	}
 	if err != nil {
 		return archive.Replay{}, err
 	}
 	return replays[0], nil
+}
+
+// SteerReplay pauses, resumes or cancels a replay, and returns it. It fails if the replay is over in another state.
+func SteerReplay(ctx context.Context, store *archive.Store, id int64, state triage.ReplayState, act triage.Act) (archive.Replay, error) {
+	changed, err := store.SetReplayState(ctx, id, state, act)
+	if err != nil {
+		return archive.Replay{}, err
+	}
+	r, err := FindReplay(ctx, store, id)
+	if err == nil && !changed && r.State != state {
+		err = Refuse(Conflict, "replay %d is %s", r.ID, r.State)
+	}
+	return r, err
 }

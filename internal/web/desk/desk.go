@@ -1,0 +1,155 @@
+// Package desk is what the holder of one token may read and do. The console and the
+// API reach the store only through it, so every rule of access is here.
+//
+// What is out of a token's scope is reported as missing, never as forbidden.
+package desk
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"coroner/archive"
+	"coroner/internal/config"
+	"coroner/internal/doctor"
+	"coroner/internal/ops"
+	"coroner/triage"
+)
+
+const (
+	// Connections is the size of the pool. Slow work leaves some of them for the rest.
+	Connections = 6
+	searches    = 2
+
+	// ReadTimeout bounds each statement that reads, and ActTimeout each that plans or acts.
+	ReadTimeout = 5 * time.Second
+	ActTimeout  = 60 * time.Second
+)
+
+// Office is what all desks share.
+type Office struct {
+	Settings func() *config.Config // those in force
+	Reports  func() []doctor.Report
+	Log      *slog.Logger
+
+	reads, acts *archive.Store
+	searching   *semaphore.Weighted
+	bulk        *semaphore.Weighted // work that holds many ids, or a whole body, in memory
+}
+
+// NewOffice takes a store that draining does not use.
+func NewOffice(store *archive.Store, settings func() *config.Config, reports func() []doctor.Report, log *slog.Logger) *Office {
+	return &Office{
+		Settings: settings, Reports: reports, Log: log, reads: store.Within(ReadTimeout), acts: store.Within(ActTimeout),
+		searching: semaphore.NewWeighted(searches), bulk: semaphore.NewWeighted(1),
+	}
+}
+
+// Desk acts for one token.
+type Desk struct {
+	Name  string
+	Role  config.Role
+	Scope triage.Scope
+
+	office *Office
+}
+
+// Desk returns that of a token.
+func (o *Office) Desk(token config.Token) *Desk {
+	return &Desk{token.Name, token.Role, token.Owners, o}
+}
+
+// IsAdmin reports whether the desk reads content, and acts.
+func (d *Desk) IsAdmin() bool { return d.Role == config.Admin }
+
+// IsUnlimited reports whether the desk reaches all letters, and what belongs to no owner.
+func (d *Desk) IsUnlimited() bool { return len(d.Scope) == 0 }
+
+// MustBeAdmin fails for a viewer.
+func (d *Desk) MustBeAdmin() error {
+	if !d.IsAdmin() {
+		return ops.Refuse(ops.Forbidden, "the token %s is a viewer's; this needs an admin's", d.Name)
+	}
+	return nil
+}
+
+func (d *Desk) mustBeUnlimited() error {
+	if !d.IsUnlimited() {
+		return ops.Refuse(ops.Forbidden, "the token %s is limited to some owners, and this concerns all of them", d.Name)
+	}
+	return nil
+}
+
+const maxNoteBytes = 2000
+
+// act fails unless the desk may act.
+func (d *Desk) act(note string) (triage.Act, error) {
+	err := d.MustBeAdmin()
+	if err == nil && len(note) > maxNoteBytes {
+		err = ops.Refuse(ops.Invalid, "the note is over %d bytes; shorten it", maxNoteBytes)
+	}
+	return triage.Act{Who: d.Name, Note: note}, err
+}
+
+// selectorText returns text that holds a selector, as the desk may read it.
+func (d *Desk) selectorText(text string) string {
+	if d.IsAdmin() {
+		return text
+	}
+	return triage.HideContent(text)
+}
+
+func missing(what string, id int64) error { return ops.Refuse(ops.Missing, "there is no %s %d", what, id) }
+
+// inTurn waits a while for one of a few places, and returns the function that frees it.
+func inTurn(ctx context.Context, places *semaphore.Weighted) (leave func(), err error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*ReadTimeout)
+	defer cancel()
+	if places.Acquire(ctx, 1) != nil {
+		return nil, ops.Refuse(ops.TooOften, "other slow requests are running; try again in a few seconds")
+	}
+	return func() { places.Release(1) }, nil
+}
+
+var statuses = map[ops.Fault]int{
+	ops.Invalid: http.StatusBadRequest, ops.Unidentified: http.StatusUnauthorized, ops.Forbidden: http.StatusForbidden,
+	ops.Missing: http.StatusNotFound, ops.Conflict: http.StatusConflict, ops.Reused: http.StatusUnprocessableEntity,
+	ops.TooLarge: http.StatusRequestEntityTooLarge, ops.TooOften: http.StatusTooManyRequests,
+}
+
+// Explain returns the HTTP status of an error, and text for whoever made the request.
+// An error that was not meant for them is logged instead.
+func (o *Office) Explain(r *http.Request, err error) (status int, text string) {
+	if refusal, ok := errors.AsType[*ops.Refusal](err); ok {
+		return statuses[refusal.Fault], err.Error()
+	}
+	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return http.StatusRequestEntityTooLarge, "the request is over " + triage.Plural(tooLarge.Limit, "byte") + "; the terminal commands take more"
+	}
+	if archive.IsTimeout(err) {
+		return http.StatusGatewayTimeout, "that took too long, and was stopped; narrow it with group, origin or since, or use the terminal commands, which wait"
+	}
+	if !errors.Is(r.Context().Err(), context.Canceled) {
+		o.Log.Warn("a request failed", "route", r.Pattern, "problem", err)
+	}
+	return http.StatusServiceUnavailable, "the database cannot be used just now; try again, or see the log of `coroner serve`"
+}
+// SessionLasts is how long a login holds.
+const SessionLasts = 7 * 24 * time.Hour
+
+// StartSession records a login under a key, for every replica.
+func (o *Office) StartSession(ctx context.Context, key []byte) error {
+	return o.reads.StartSession(ctx, key, SessionLasts)
+}
+
+// HasSession reports whether the login with that key holds.
+func (o *Office) HasSession(ctx context.Context, key []byte) (bool, error) {
+	return o.reads.HasSession(ctx, key)
+}
+
+// EndSession ends the login with that key.
+func (o *Office) EndSession(ctx context.Context, key []byte) error { return o.reads.EndSession(ctx, key) }
