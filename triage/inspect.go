@@ -175,7 +175,9 @@ func nesting(document []byte) (deepest int) {
 func Inert(text string) string { return Escape(text, "", goEscape) }
 
 // InertLines is Inert for text that keeps its lines and tabs.
-func InertLines(text string) string { return Escape(strings.ReplaceAll(text, "\r\n", "\n"), "\n\t", goEscape) }
+func InertLines(text string) string {
+	return Escape(strings.ReplaceAll(text, "\r\n", "\n"), "\n\t", goEscape)
+}
 
 func goEscape(r rune) string { return strings.Trim(strconv.QuoteRune(r), "'") }
 

@@ -118,13 +118,11 @@ func (s *sending) printPlan(out io.Writer, plan *ops.Plan) error {
 			t.line("And %s more.", triage.Plural(len(plan.Targets)-i, "queue"))
 			break
 		}
-		consumers, ready, remark := "unknown", "unknown", d.Problem
+		consumers, ready := "unknown", "unknown"
 		if d.Consumers != nil {
-			if consumers, ready = strconv.Itoa(*d.Consumers), strconv.Itoa(*d.Ready); *d.Consumers == 0 {
-				remark = "nothing is sent until it has a consumer"
-			}
+			consumers, ready = strconv.Itoa(*d.Consumers), strconv.Itoa(*d.Ready)
 		}
-		t.row(d.Source, d.Queue, triage.FormatCount(int64(d.Letters)), consumers, ready, remark)
+		t.row(d.Source, d.Queue, triage.FormatCount(int64(d.Letters)), consumers, ready, d.Remark())
 	}
 	t.line("")
 	for _, why := range slices.Sorted(maps.Keys(plan.Skipped)) {

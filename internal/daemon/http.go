@@ -9,14 +9,22 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"coroner/internal/web"
+	"coroner/internal/web/desk"
 )
 
 // serveHTTP answers until ctx ends.
 func (d *daemon) serveHTTP(ctx context.Context, metrics prometheus.Gatherer) error {
-	server := web.NewServer(d.health, metrics)
+	store, err := d.Store.Aside(desk.Connections)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	server := web.NewServer(d.health, metrics, desk.NewOffice(store, d.settings.Load, d.checkups, d.Log))
 	defer context.AfterFunc(ctx, func() { server.Close() })()
 	if err := server.Serve(d.Listener); !errors.Is(err, http.ErrServerClosed) {
 		return fmt.Errorf("serve HTTP: %w", err)
 	}
 	return nil
 }
+
+func (d *daemon) checkups() []desk.Checkup { return nil }

@@ -213,6 +213,14 @@ func (p *Plan) Look(ctx context.Context, endpoints map[string]broker.Endpoint, t
 	_ = looks.Wait() // each has noted its own
 }
 
+// Remark says what stands in the way of sending to it, or "".
+func (d *Destination) Remark() string {
+	if d.Consumers != nil && *d.Consumers == 0 {
+		return "nothing is sent until it has a consumer"
+	}
+	return d.Problem
+}
+
 func (d *Destination) look(ctx context.Context, endpoint broker.Endpoint) error {
 	publisher, err := broker.DialPublisher(ctx, endpoint, "coroner replay")
 	if err != nil {

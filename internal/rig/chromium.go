@@ -11,7 +11,9 @@ import (
 var chromiumSoftware = software{
 	packageName: "chromium",
 	debianParts: []string{"chromium", "fonts-dejavu-core"},
-	inDebian:    func(root string) (programs, error) { return programs{bin: filepath.Join(root, "usr/lib/chromium")}, nil },
+	inDebian: func(root string) (programs, error) {
+		return programs{bin: filepath.Join(root, "usr/lib/chromium")}, nil
+	},
 }
 
 // fontConfig adds the unpacked fonts to the machine's, of which there may be none.

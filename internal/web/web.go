@@ -4,6 +4,7 @@ package web
 import (
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"coroner/consumer"
+	"coroner/internal/web/desk"
 )
 
 // HealthFunc returns each DLQ's status, and an error unless the replica is ready.
@@ -23,19 +25,22 @@ type Readiness struct {
 	DLQs    []consumer.Health `json:"dlqs"`
 }
 
-// NewServer returns a server of /healthz, /readyz and /metrics. None of them
-// calls the broker or the database, so they answer during an outage.
-func NewServer(health HealthFunc, metrics prometheus.Gatherer) *http.Server {
+// NewServer returns a server of the office's console and API, and of /healthz, /readyz and
+// /metrics. Those three call neither the broker nor the database, so they answer during an outage.
+func NewServer(health HealthFunc, metrics prometheus.Gatherer, office *desk.Office) *http.Server {
 	mux := http.NewServeMux()
+	mux.Handle("/", newFront(office))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", health.serveReadiness)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
 	return &http.Server{
-		Handler:        mux,
-		ReadTimeout:    10 * time.Second,
-		WriteTimeout:   30 * time.Second,
-		IdleTimeout:    2 * time.Minute,
-		MaxHeaderBytes: 64 << 10,
+		Handler:           mux,
+		ReadHeaderTimeout: 10 * time.Second,
+		ReadTimeout:       30 * time.Second,
+		WriteTimeout:      requestTimeout + 30*time.Second,
+		ErrorLog:          slog.NewLogLogger(office.Log.Handler(), slog.LevelWarn),
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    64 << 10,
 	}
 }
 

@@ -15,7 +15,6 @@ import (
 
 	"coroner/archive"
 	"coroner/internal/config"
-	"coroner/internal/doctor"
 	"coroner/internal/ops"
 	"coroner/triage"
 )
@@ -33,7 +32,7 @@ const (
 // Office is what all desks share.
 type Office struct {
 	Settings func() *config.Config // those in force
-	Reports  func() []doctor.Report
+	checkups func() []Checkup
 	Log      *slog.Logger
 
 	reads, acts *archive.Store
@@ -42,9 +41,9 @@ type Office struct {
 }
 
 // NewOffice takes a store that draining does not use.
-func NewOffice(store *archive.Store, settings func() *config.Config, reports func() []doctor.Report, log *slog.Logger) *Office {
+func NewOffice(store *archive.Store, settings func() *config.Config, checkups func() []Checkup, log *slog.Logger) *Office {
 	return &Office{
-		Settings: settings, Reports: reports, Log: log, reads: store.Within(ReadTimeout), acts: store.Within(ActTimeout),
+		Settings: settings, checkups: checkups, Log: log, reads: store.Within(ReadTimeout), acts: store.Within(ActTimeout),
 		searching: semaphore.NewWeighted(searches), bulk: semaphore.NewWeighted(1),
 	}
 }
@@ -103,7 +102,9 @@ func (d *Desk) selectorText(text string) string {
 	return triage.HideContent(text)
 }
 
-func missing(what string, id int64) error { return ops.Refuse(ops.Missing, "there is no %s %d", what, id) }
+func missing(what string, id int64) error {
+	return ops.Refuse(ops.Missing, "there is no %s %d", what, id)
+}
 
 // inTurn waits a while for one of a few places, and returns the function that frees it.
 func inTurn(ctx context.Context, places *semaphore.Weighted) (leave func(), err error) {
@@ -127,9 +128,6 @@ func (o *Office) Explain(r *http.Request, err error) (status int, text string) {
 	if refusal, ok := errors.AsType[*ops.Refusal](err); ok {
 		return statuses[refusal.Fault], err.Error()
 	}
-	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return http.StatusRequestEntityTooLarge, "the request is over " + triage.Plural(tooLarge.Limit, "byte") + "; the terminal commands take more"
-	}
 	if archive.IsTimeout(err) {
 		return http.StatusGatewayTimeout, "that took too long, and was stopped; narrow it with group, origin or since, or use the terminal commands, which wait"
 	}
@@ -138,6 +136,7 @@ func (o *Office) Explain(r *http.Request, err error) (status int, text string) {
 	}
 	return http.StatusServiceUnavailable, "the database cannot be used just now; try again, or see the log of `coroner serve`"
 }
+
 // SessionLasts is how long a login holds.
 const SessionLasts = 7 * 24 * time.Hour
 
@@ -152,4 +151,14 @@ func (o *Office) HasSession(ctx context.Context, key []byte) (bool, error) {
 }
 
 // EndSession ends the login with that key.
-func (o *Office) EndSession(ctx context.Context, key []byte) error { return o.reads.EndSession(ctx, key) }
+func (o *Office) EndSession(ctx context.Context, key []byte) error {
+	return o.reads.EndSession(ctx, key)
+}
+
+// Base returns the path of CORONER_PUBLIC_URL, which starts every link, or "".
+func (o *Office) Base() string {
+	if u := o.Settings().PublicURL; u != nil {
+		return u.EscapedPath()
+	}
+	return ""
+}

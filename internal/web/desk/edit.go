@@ -106,3 +106,9 @@ func (d *Desk) SendEdit(ctx context.Context, e Edit, key string) (Started, error
 		return d.start(ctx, r.Plan, act, &r.message, request)
 	})
 }
+
+// StartedWith returns the replay that the desk has started with a key, or zero.
+func (d *Desk) StartedWith(ctx context.Context, key string) (int64, error) {
+	id, _, err := d.office.reads.Requested(ctx, d.Name, triage.CleanText(key))
+	return id, err
+}

@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/binary"
+	"errors"
 	"maps"
+	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
@@ -115,4 +117,26 @@ func list[T any](page archive.Page, read func(archive.Page) ([]T, error), positi
 		listing.Next = base64.RawURLEncoding.EncodeToString(raw)
 	}
 	return listing, err
+}
+
+// MaxRequest bounds the body of any request but an edit's.
+const MaxRequest = 1 << 20
+
+// Query reads a query string. It refuses a malformed one, since a term that was dropped would select more than was meant.
+func Query(text string) (url.Values, error) {
+	query, err := url.ParseQuery(text)
+	if err != nil {
+		return nil, ops.Refuse(ops.Invalid, "the query is malformed; write ; as %%3B and %% as %%25")
+	}
+	return query, nil
+}
+
+// BodyError words an error met in reading a request's body, if there was one.
+func BodyError(err error) error {
+	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return ops.Refuse(ops.TooLarge, "the request is over %d MiB; the terminal commands take more", tooLarge.Limit>>20)
+	} else if err != nil {
+		return ops.Refuse(ops.Invalid, "the request is malformed, or did not all arrive in time; send it again")
+	}
+	return nil
 }

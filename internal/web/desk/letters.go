@@ -1,7 +1,6 @@
 package desk
 
 import (
-
 	"context"
 	"encoding/json"
 	"fmt"

@@ -120,9 +120,6 @@ func (d *Desk) Run(ctx context.Context, id int64) (*Run, error) {
 	return &Run{found[0], progress}, err
 }
 
-// Steers gives the state that each verb puts a replay in.
-var Steers = map[string]triage.ReplayState{"pause": triage.Paused, "resume": triage.Running, "cancel": triage.Cancelled}
-
 // SteerReplay pauses, resumes or cancels one.
 func (d *Desk) SteerReplay(ctx context.Context, id int64, state triage.ReplayState, note string) error {
 	act, err := d.act(note)

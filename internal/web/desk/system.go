@@ -3,6 +3,7 @@ package desk
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"coroner/archive"
 	"coroner/internal/doctor"
@@ -57,12 +58,20 @@ func (d *Desk) RetryWebhook(ctx context.Context, name string) (int64, error) {
 	return ops.RetryWebhook(ctx, d.office.acts, name, act)
 }
 
-// Reports returns the doctor's latest for each source that has a management URL. They name every queue.
-func (d *Desk) Reports() (Listing[doctor.Report], error) {
+// Checkup is the doctor's latest word on a source that has a management URL.
+type Checkup struct {
+	Source  string         `json:"source"`
+	At      time.Time      `json:"at,omitzero"`
+	Problem string         `json:"problem,omitzero"` // why the last look failed
+	Report  *doctor.Report `json:"report,omitzero"`
+}
+
+// Checkups returns that of each source. They name every queue.
+func (d *Desk) Checkups() (Listing[Checkup], error) {
 	if err := d.mustBeUnlimited(); err != nil {
-		return Listing[doctor.Report]{}, err
+		return Listing[Checkup]{}, err
 	}
-	return Listing[doctor.Report]{Items: append([]doctor.Report{}, d.office.Reports()...)}, nil
+	return Listing[Checkup]{Items: append([]Checkup{}, d.office.checkups()...)}, nil
 }
 
 // Audit returns a page of the audit log, latest first.
