@@ -27,4 +27,13 @@ func (d *daemon) serveHTTP(ctx context.Context, metrics prometheus.Gatherer) err
 	return nil
 }
 
-func (d *daemon) checkups() []desk.Checkup { return nil }
+func (d *daemon) checkups() (checkups []desk.Checkup) {
+	for _, r := range d.reports() {
+		c := desk.Checkup{Source: r.Source, At: r.At, Report: r.Doctor}
+		if r.Err != nil {
+			c.Problem = r.Err.Error()
+		}
+		checkups = append(checkups, c)
+	}
+	return checkups
+}

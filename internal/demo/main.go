@@ -1,14 +1,16 @@
 // Demo runs Coroner against a private broker and database, and gives it dead
-// letters of every reason. It runs until it is interrupted.
+// letters of every reason and a console to see them in. It runs until it is interrupted.
 package main
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
 	"os/signal"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"text/tabwriter"
 
@@ -57,6 +59,14 @@ func run(ctx context.Context, servers harness.Servers, site *harness.Site) error
 	if err := errors.Join(site.AddDLQ("shop.dlq", harness.Classic), site.AddDLQ("orders.dlq", harness.Quorum)); err != nil {
 		return err
 	}
+	chat := harness.NewReceiver("slack")
+	defer chat.Close()
+	token, console := rand.Text(), "http://"+site.Settings.HTTPAddr
+	settings := []string{"CORONER_MANAGEMENT_URL=" + servers.Broker.ManagementURL, "CORONER_WEBHOOK_URL=" + chat.URL, "CORONER_WEBHOOK_FORMAT=slack"}
+	site.Settings.Extra = append(settings, "CORONER_ADMIN_TOKEN="+token, "CORONER_PUBLIC_URL="+console)
+	if err := errors.Join(site.Configure(configFile), declareShop(site.Client)); err != nil {
+		return err
+	}
 	coroner, err := site.Start("serve")
 	if err != nil {
 		return err
@@ -71,18 +81,48 @@ func run(ctx context.Context, servers harness.Servers, site *harness.Site) error
 	if err := printTriage(ctx, site); err != nil {
 		return err
 	}
-	// The URL holds a password, so it goes in a private file that is removed with the binary.
-	urlFile := filepath.Join(filepath.Dir(string(servers.Coroner)), "database-url")
-	if err := os.WriteFile(urlFile, []byte(site.Settings.DatabaseURL), 0o600); err != nil {
+	command, err := writeCommand(servers.Coroner, site, settings)
+	if err != nil {
 		return err
 	}
-	fmt.Printf("\nLook for yourself:\n  psql \"$(cat '%s')\"\n  curl http://%s/readyz\n\nPress Ctrl-C to stop.\n", urlFile, site.Settings.HTTPAddr)
+	fmt.Printf(invitation, console, token, command)
+	failed := make(chan error, 1)
+	go func() { failed <- runShop(ctx, site) }()
 	select {
-	case <-ctx.Done():
-		return coroner.Stop()
+	case err := <-failed:
+		return errors.Join(err, coroner.Stop())
 	case <-coroner.Exited():
 		return fmt.Errorf("coroner exited:\n%s", coroner.Output())
 	}
+}
+
+const invitation = `
+The shop now gets an hour of made-up history, and goes on failing. Open the console:
+
+  %s
+  token: %s
+
+Replay a group there: orders will pass, and invoices for Atlantis will die again and trip the canary.
+Or look from a terminal:
+
+  %[3]s groups
+  %[3]s doctor    # finds that the queue carts drops what expires
+  %[3]s psql
+
+Press Ctrl-C to stop.
+`
+
+// writeCommand returns a script that runs coroner, or psql, with the site's settings.
+// Those hold passwords, so it is private, and is removed with the binary.
+func writeCommand(binary harness.Binary, site *harness.Site, settings []string) (string, error) {
+	s, script := site.Settings, "#!/bin/sh\n"
+	for _, setting := range append(settings, "CORONER_AMQP_URL="+s.AMQPURL, "CORONER_DATABASE_URL="+s.DatabaseURL,
+		"CORONER_QUEUES="+strings.Join(s.Queues, ","), "CORONER_CONFIG="+s.ConfigFile) {
+		script += "export " + triage.ShellWord(setting) + "\n"
+	}
+	script += `[ "$1" != psql ] || { shift; exec psql "$CORONER_DATABASE_URL" "$@"; }` + "\nexec " + triage.ShellWord(string(binary)) + ` "$@"` + "\n"
+	path := filepath.Join(filepath.Dir(string(binary)), "coroner-demo")
+	return triage.ShellWord(path), os.WriteFile(path, []byte(script), 0o700)
 }
 
 func causeFailures(ctx context.Context, site *harness.Site) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 )
@@ -14,6 +15,15 @@ var chromiumSoftware = software{
 	inDebian: func(root string) (programs, error) {
 		return programs{bin: filepath.Join(root, "usr/lib/chromium")}, nil
 	},
+	afterUnpack: relocatePulseAudio,
+}
+
+// relocatePulseAudio puts the libraries that libpulse looks for at a fixed path beside the others.
+func relocatePulseAudio(root string) (err error) {
+	for _, path := range glob(root, "usr/lib/*-linux-*/pulseaudio/*.so") {
+		err = errors.Join(err, os.Rename(path, filepath.Join(path, "../..", filepath.Base(path))))
+	}
+	return err
 }
 
 // fontConfig adds the unpacked fonts to the machine's, of which there may be none.

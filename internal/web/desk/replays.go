@@ -45,7 +45,11 @@ func (d *Desk) StartReplay(ctx context.Context, c Confirmation, key string) (Sta
 		if err != nil {
 			return 0, err
 		}
-		return d.start(ctx, plan, act, nil, request)
+		id, err := d.start(ctx, plan, act, nil, request)
+		if err == nil && c.Plan != "" {
+			_ = d.office.acts.Withdraw(ctx, c.Plan) // the replay has started, and the plan would expire
+		}
+		return id, err
 	})
 }
 
