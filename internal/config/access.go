@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -107,5 +108,14 @@ func (e Env) publicURL() (*url.URL, error) {
 		len(e.PublicURL) > 200 || strings.ContainsAny(string(e.PublicURL), "?# <>()|`\"") {
 		return nil, errors.New("CORONER_PUBLIC_URL is not the console's address; write it as https://coroner.example.com, with no login or query")
 	}
+	// A proxy may remove the path or not, so it must not look like the start of one of ours.
+	if !plainPath.MatchString(u.EscapedPath()) || ownPath.MatchString(u.Path) {
+		return nil, errors.New("CORONER_PUBLIC_URL has a path that the console cannot be under; use one such as /coroner, or none")
+	}
 	return u, nil
 }
+
+var (
+	plainPath = regexp.MustCompile(`^(/[\w~-][\w.~-]*)*$`)
+	ownPath   = regexp.MustCompile(`^/(api(/v1.*)?$|(assets|audit|archive|dlqs|doctor|groups|letters|login|logout|plans|reopen|replays|silences|webhooks|healthz|readyz|metrics)(/|$))`)
+)

@@ -10,6 +10,7 @@ import (
 
 	"coroner/internal/web"
 	"coroner/internal/web/desk"
+	"coroner/internal/web/front"
 )
 
 // serveHTTP answers until ctx ends.
@@ -19,7 +20,7 @@ func (d *daemon) serveHTTP(ctx context.Context, metrics prometheus.Gatherer) err
 		return err
 	}
 	defer store.Close()
-	server := web.NewServer(d.health, metrics, desk.NewOffice(store, d.settings.Load, d.checkups, d.Log))
+	server := web.NewServer(d.health, metrics, front.New(desk.NewOffice(store, d.settings.Load, d.checkups, d.Log)), d.Log)
 	defer context.AfterFunc(ctx, func() { server.Close() })()
 	if err := server.Serve(d.Listener); !errors.Is(err, http.ErrServerClosed) {
 		return fmt.Errorf("serve HTTP: %w", err)

@@ -51,7 +51,7 @@ func runShop(ctx context.Context, site *harness.Site) error {
 		}
 	}
 	err = makeHistory(ctx, site.Client)
-	for n := 10_000; err == nil && pace.Sleep(time.Duration(200+rand.IntN(1400))*time.Millisecond, ctx.Done()); n++ {
+	for n := 10_000; err == nil && pace.Sleep(time.Duration(rand.IntN(500))*time.Millisecond, ctx.Done()); n++ {
 		queue := []string{"orders", "orders", "orders", "orders", "invoices", "invoices", "invoices", "quotes"}[rand.IntN(8)]
 		err = site.Client.Send(ctx, queue, 1, func(int) amqp.Publishing { return message(queue, n) })
 	}
@@ -102,7 +102,7 @@ func makeHistory(ctx context.Context, client *harness.Client) error {
 			triage.DeliveryLimit: rand.IntN(7) / 5 * min(ago/10, 2),
 		}
 		for _, f := range failures {
-			err := client.Send(ctx, f.dlq, perMinute[f.reason], func(int) amqp.Publishing {
+			err := client.Send(ctx, f.dlq, 3*perMinute[f.reason], func(int) amqp.Publishing {
 				n++
 				m := message(f.origin, n)
 				m.Timestamp = time.Now().Add(-time.Duration(ago) * time.Minute)

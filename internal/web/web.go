@@ -12,7 +12,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"coroner/consumer"
-	"coroner/internal/web/desk"
 )
 
 // HealthFunc returns each DLQ's status, and an error unless the replica is ready.
@@ -25,11 +24,11 @@ type Readiness struct {
 	DLQs    []consumer.Health `json:"dlqs"`
 }
 
-// NewServer returns a server of the office's console and API, and of /healthz, /readyz and
-// /metrics. Those three call neither the broker nor the database, so they answer during an outage.
-func NewServer(health HealthFunc, metrics prometheus.Gatherer, office *desk.Office) *http.Server {
+// NewServer returns a server of /healthz, /readyz and /metrics, which leaves other paths to rest.
+// Those three call neither the broker nor the database, so they answer during an outage.
+func NewServer(health HealthFunc, metrics prometheus.Gatherer, rest http.Handler, log *slog.Logger) *http.Server {
 	mux := http.NewServeMux()
-	mux.Handle("/", newFront(office))
+	mux.Handle("/", rest)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", health.serveReadiness)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
@@ -37,8 +36,8 @@ func NewServer(health HealthFunc, metrics prometheus.Gatherer, office *desk.Offi
 		Handler:           mux,
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       30 * time.Second,
-		WriteTimeout:      requestTimeout + 30*time.Second,
-		ErrorLog:          slog.NewLogLogger(office.Log.Handler(), slog.LevelWarn),
+		WriteTimeout:      30 * time.Second,
+		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 		IdleTimeout:       2 * time.Minute,
 		MaxHeaderBytes:    64 << 10,
 	}

@@ -62,13 +62,15 @@ type share struct {
 
 func percent(x float64) string { return fmt.Sprintf("%.2f%%", 100*x) }
 
-// roundUp returns the least of 2, 4, 6, 8 or 10 times a power of ten that holds n, so that its half is whole too.
+// roundUp returns a round number that holds n, and whose half is whole.
 func roundUp(n int64) int64 {
-	unit := int64(2)
-	for 5*unit < n {
-		unit *= 10
+	for unit := int64(1); ; unit *= 10 {
+		for _, digit := range []int64{2, 3, 4, 6, 8, 10, 15} {
+			if top := digit * unit; top >= n && top%2 == 0 {
+				return top
+			}
+		}
 	}
-	return max((n+unit-1)/unit, 1) * unit
 }
 
 func newChart(s desk.Series, f filter) chart {

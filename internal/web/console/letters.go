@@ -51,6 +51,11 @@ type letterView struct {
 	Body                []piece
 }
 
+// IsOffRecord reports a verdict that is not among the deaths, as when a framework has moved the message.
+func (l letterView) IsOffRecord() bool {
+	return l.Reason != triage.Unknown && !slices.ContainsFunc(l.Deaths, func(d triage.Death) bool { return d.Reason == string(l.Reason) && d.Queue == l.OriginQueue })
+}
+
 type row struct{ Name, Type, Text string }
 
 type attempt struct {

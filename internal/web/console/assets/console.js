@@ -2,7 +2,7 @@
 "use strict";
 
 const formats = {
-  full: new Intl.DateTimeFormat(undefined, {dateStyle: "medium", timeStyle: "medium", hourCycle: "h23"}),
+  full: new Intl.DateTimeFormat(undefined, {dateStyle: "medium", timeStyle: "long", hourCycle: "h23"}),
   clock: new Intl.DateTimeFormat(undefined, {timeStyle: "short", hourCycle: "h23"}),
   day: new Intl.DateTimeFormat(undefined, {month: "short", day: "numeric"}),
 };

@@ -1,10 +1,12 @@
-package web
+// Package front is what every request for the console or the API passes first.
+package front
 
 import (
 	"cmp"
 	"context"
 	"net/http"
 	"strings"
+	"time"
 
 	"coroner/internal/web/api"
 	"coroner/internal/web/console"
@@ -16,19 +18,21 @@ const (
 	// These bound a request even if the database stops answering.
 	readTimeout    = 4 * desk.ReadTimeout
 	requestTimeout = 2 * desk.ActTimeout
+	// sendTimeout is then allowed for the answer, which may be a large body.
+	sendTimeout = 2 * time.Minute
 
 	policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 		"form-action 'self'; base-uri 'self'; frame-ancestors 'none'"
 )
 
-// front is what every request for the console or the API passes first.
 type front struct {
 	office       *desk.Office
 	api, console http.Handler
 	crossOrigin  http.CrossOriginProtection
 }
 
-func newFront(office *desk.Office) *front {
+// New returns the handler of an office's console and API.
+func New(office *desk.Office) http.Handler {
 	g := gate.New(office)
 	return &front{office: office, api: api.New(office, g), console: console.New(office, g)}
 }
@@ -49,6 +53,7 @@ func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Method == http.MethodGet {
 		timeout = readTimeout
 	}
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(timeout + sendTimeout)) // or the server's holds
 	ctx, cancel := context.WithTimeout(r.Context(), timeout)
 	defer cancel()
 	r = f.withoutBase(r.WithContext(ctx))
