@@ -158,7 +158,7 @@ func (d *drainer) drain(ctx, finishing context.Context, source *source, status t
 	}
 	stop := d.begin(ctx, sub, source.Endpoint)
 	defer d.end()
-	if hold := uncleanHold(sub, source.DeliveryLimit); hold != "" {
+	if hold := uncleanHold(sub, source.limitOf(d.dlq.Queue)); hold != "" {
 		d.unsubscribe(finishing, sub, triage.Ending{Clean: true, Hold: hold})
 		return nil
 	}

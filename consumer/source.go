@@ -6,6 +6,7 @@ import (
 
 	"coroner/internal/broker"
 	"coroner/internal/pace"
+	"coroner/internal/topology"
 	"coroner/triage"
 )
 
@@ -18,6 +19,25 @@ type Source struct {
 	DeliveryLimit int
 	// MaxRate is in letters a second, over all the queues and replicas. Zero is unlimited.
 	MaxRate float64
+
+	// Management is optional. With it, package scout turns the source into one whose Queues are those to drain now.
+	Management        topology.API
+	Discover, Exclude []triage.Glob
+	// AllowDelayQueues lets Queues name a retry delay queue.
+	AllowDelayQueues bool
+	// OwnLimits has the delivery limits that the management API showed, by queue.
+	OwnLimits map[string]int
+}
+
+// MaxQueues is the most in one source. It is far above real use, where each DLQ takes a connection.
+const MaxQueues = 5000
+
+// limitOf returns the lower of a queue's own delivery limit and the source's.
+func (s Source) limitOf(queue string) int {
+	if own, known := s.OwnLimits[queue]; known {
+		return min(own, s.DeliveryLimit)
+	}
+	return s.DeliveryLimit
 }
 
 // DLQ names one of the source's queues.

@@ -12,4 +12,4 @@ import "embed"
 var Files embed.FS
 
 // Latest is the number of the last migration.
-const Latest = 5
+const Latest = 6

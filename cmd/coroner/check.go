@@ -41,7 +41,7 @@ func loadNamed(cmd *cobra.Command, env config.Env, args []string, scope config.S
 	if len(args) > 0 {
 		env = env.WithFile(args[0])
 	}
-	if env.ConfigFile == "" && (scope == config.Routing || env.Queues == "") {
+	if env.ConfigFile == "" && (scope == config.Routing || !env.HasSource()) {
 		return nil, fmt.Errorf("name the config file, here or in CORONER_CONFIG, as in: %s coroner.yaml", cmd.CommandPath())
 	}
 	c, err := env.Load(scope)
@@ -58,6 +58,15 @@ func printConfig(out io.Writer, c *config.Config) error {
 	table := newTable(out)
 	for _, s := range c.Sources {
 		text := fmt.Sprintf("%s from %s, vhost %s", triage.Plural(len(s.Queues), "DLQ"), s.Endpoint, s.Endpoint.Vhost())
+		if s.Management.IsSet() {
+			text += "; looks at " + s.Management.String()
+		}
+		if len(s.Discover) > 0 {
+			text += fmt.Sprintf("; discovers %q", s.Discover)
+		}
+		if len(s.Discover) > 0 && len(s.Exclude) > 0 {
+			text += fmt.Sprintf(" but not %q", s.Exclude)
+		}
 		if s.MaxRate > 0 {
 			text += ", " + describeRate(s.MaxRate)
 		}

@@ -10,8 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"coroner/archive"
+	"coroner/consumer"
 	"coroner/internal/config"
 	"coroner/internal/ops"
+	"coroner/internal/scout"
 	"coroner/triage"
 )
 
@@ -28,14 +30,16 @@ func showDryRun(cmd *cobra.Command, env config.Env) error {
 	}
 	var findings []ops.Finding
 	var unreachable error
+	survey := ops.Survey{Known: known, Claims: scout.NewClaims(settings.Sources), Recall: func(source consumer.Source) []archive.Choice {
+		return storedChoices(cmd.Context(), env, source)
+	}}
 	for _, source := range settings.Sources {
-		if found, err := ops.Survey(cmd.Context(), source, known); err != nil {
+		found, err := survey.Of(cmd.Context(), source)
+		if findings = append(findings, found...); err != nil {
 			unreachable = errors.Join(unreachable, fmt.Errorf("source %s: %w", source.Name, err))
-		} else {
-			findings = append(findings, found...)
 		}
 	}
-	if len(findings) == 0 {
+	if len(findings) == 0 && unreachable != nil {
 		return failed(unreachable)
 	}
 	return failed(errors.Join(printFindings(cmd.OutOrStdout(), findings), unreachable))
@@ -61,6 +65,17 @@ func knownDLQs(ctx context.Context, env config.Env) (known []triage.DLQStatus, e
 	return known, err
 }
 
+// storedChoices returns none where the database cannot tell.
+func storedChoices(ctx context.Context, env config.Env, source consumer.Source) (choices []archive.Choice) {
+	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
+	defer cancel()
+	_ = withStore(env, func(store *archive.Store) (err error) {
+		choices, err = store.Choices(ctx, source.Name, source.Endpoint.Vhost())
+		return err
+	})
+	return choices
+}
+
 func printFindings(out io.Writer, findings []ops.Finding) error {
 	table := newTable(out)
 	table.row("SOURCE", "QUEUE", "TYPE", "DEPTH", "CONSUMERS", "SERVE WOULD")
@@ -80,6 +95,8 @@ func printFindings(out io.Writer, findings []ops.Finding) error {
 
 func intent(f ops.Finding) string {
 	switch {
+	case f.Left != "":
+		return "leave it: " + f.Left
 	case f.Refusal != nil:
 		return "leave it and retry: " + f.Refusal.Error()
 	case f.Status.Held != "":
@@ -88,6 +105,8 @@ func intent(f ops.Finding) string {
 		return "leave it: paused"
 	case f.Status.Holder.Name != "":
 		return "stand by: replica " + f.Status.Holder.Name + " drains it"
+	case f.Discovered != "":
+		return "drain it: discover matches, and " + f.Discovered
 	case f.Depth.Consumers > 0:
 		return "drain it, competing with its other consumers"
 	default:

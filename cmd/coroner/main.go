@@ -66,7 +66,7 @@ func newRoot(env config.Env) *cobra.Command {
 	})
 	path := root.PersistentFlags().StringP("config", "c", "", "the config file, in place of CORONER_CONFIG")
 	root.PersistentPreRun = func(*cobra.Command, []string) { env = env.WithFile(*path) }
-	root.AddCommand(newServe(&env), newCheck(&env), newRoutes(&env), newWebhooks(&env), newSilence(env),
+	root.AddCommand(newServe(&env), newCheck(&env), newDoctor(&env), newInit(&env), newRoutes(&env), newWebhooks(&env), newSilence(env),
 		newGroups(env), newList(env), newShow(env), newStatus(env), newArchive(env), newReopen(env),
 		newReplay(&env), newReplays(env), newEdit(&env), newRestore(&env),
 		newPurge(env), newErase(env), newExport(env), newImport(env),

@@ -28,6 +28,9 @@ Settings:
   CORONER_AMQP_URL        amqp://user:password@host:5672/vhost, or amqps://
   CORONER_DATABASE_URL    postgres://user:password@host:5432/database
   CORONER_QUEUES          the DLQs, separated by commas
+  CORONER_MANAGEMENT_URL  http://host:15672, for discovery and for facts about origins; logs in as the AMQP user
+  CORONER_DISCOVER        globs of further DLQs to drain as they appear, as *.dlq,*_error
+  CORONER_EXCLUDE         globs of those that discovery is to leave
   CORONER_DELIVERY_LIMIT  the lowest delivery limit of those DLQs (default 20)
   CORONER_WEBHOOK_URL     where alerts go
   CORONER_WEBHOOK_FORMAT  slack, discord, teams, mattermost, google_chat, pagerduty, alertmanager or json
@@ -44,7 +47,7 @@ Settings:
 			return serve(cmd.Context(), *env, !noMigrate)
 		},
 	}
-	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "show which queues would be drained, and take nothing")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "show which queues would be drained and why, and take nothing")
 	cmd.Flags().BoolVar(&noMigrate, "no-migrate", false, "refuse a database that needs migrating instead of migrating it")
 	return cmd
 }

@@ -103,7 +103,7 @@ func (e Env) load(scope Scope, data []byte) (*Config, error) {
 	var envErr error
 	listed := len(top.get("sources").items()) > 0
 	// A file may use CORONER_AMQP_URL for a source of its own.
-	if scope <= Checking && (e.Queues != "" || scope == Serving && !listed && len(d.problems) == 0) {
+	if scope <= Checking && (e.HasSource() || scope == Serving && !listed && len(d.problems) == 0) {
 		var source consumer.Source
 		if source, envErr = e.source(); envErr == nil {
 			c.Sources = append(c.Sources, source)

@@ -155,7 +155,7 @@ func (r *ruleReader) addGlob(m *triage.Match, key string, at node, pattern strin
 }
 
 func (r *ruleReader) drains(is func(queue string) bool) bool {
-	return slices.ContainsFunc(r.sources, func(s consumer.Source) bool { return slices.ContainsFunc(s.Queues, is) })
+	return slices.ContainsFunc(r.sources, func(s consumer.Source) bool { return len(s.Discover) > 0 || slices.ContainsFunc(s.Queues, is) })
 }
 
 // webhookNames returns those that get alerts, and those that get each letter.

@@ -5,8 +5,12 @@ import (
 	"slices"
 	"strings"
 
+	"go.yaml.in/yaml/v4"
+
 	"coroner/consumer"
 	"coroner/internal/broker"
+	"coroner/internal/topology"
+	"coroner/triage"
 )
 
 const maxSources = 1000
@@ -33,11 +37,11 @@ func readSources(list node, sources []consumer.Source) []consumer.Source {
 		return sources
 	}
 	for _, item := range list.items() {
-		f := item.fields("name", "url", "queues", "delivery_limit", "max_rate", "management_url", "discover", "exclude")
+		f := item.fields("name", "url", "queues", "delivery_limit", "max_rate", "management_url", "discover", "exclude", "allow_delay_queues")
 		s, usable := readSource(f)
 		switch {
 		case s.Name == defaultSource && fromEnv:
-			f.get("name").refuse("is that of the source made from CORONER_QUEUES; choose another, or unset that variable")
+			f.get("name").refuse("is that of the source made from CORONER_QUEUES or CORONER_DISCOVER; choose another, or unset those")
 		case slices.ContainsFunc(sources, func(other consumer.Source) bool { return other.Name == s.Name }):
 			f.get("name").refuse("is also that of an earlier source; give each its own")
 		case usable:
@@ -53,20 +57,19 @@ func readSource(f fields) (s consumer.Source, usable bool) {
 	if name := f.require("name", "eu"); !name.blank() {
 		scan(name, &s.Name, parseName)
 	}
+	hasEndpoint := false
 	if url := f.require("url", "amqp://user:password@host:5672/vhost"); !url.blank() {
-		if text, ok := url.text(); ok {
-			var err error
-			if s.Endpoint, err = broker.ParseURL(text); err != nil {
-				url.refuse("%s", err)
-			}
-			usable = err == nil && s.Name != ""
-		}
+		s.Endpoint, hasEndpoint = readEndpoint(url)
 	}
 	var queues queueList
-	if list := f.require("queues", "[orders.dlq]"); !list.blank() {
+	list := f.get("queues")
+	if !f.get("discover").given() {
+		list = f.require("queues", "[orders.dlq]")
+	}
+	if !list.blank() && (len(list.items()) > 0 || !f.get("discover").given()) {
 		list.names(func(item node, name string) error {
 			if strings.Contains(name, "*") {
-				item.warn("has a *, which is part of the name here; list each queue in full")
+				item.warn("has a *, which is part of the name here; list each queue in full, or use discover")
 			}
 			return queues.add(name)
 		})
@@ -74,11 +77,52 @@ func readSource(f fields) (s consumer.Source, usable bool) {
 	s.Queues = queues
 	scan(f.get("delivery_limit"), &s.DeliveryLimit, wholeUpTo(math.MaxInt32))
 	scan(f.get("max_rate"), &s.MaxRate, ParseRate)
-	for _, key := range []string{"management_url", "discover", "exclude"} {
-		if n := f.get(key); n.given() {
-			n.names(func(node, string) error { return nil })
-			n.warn("has no effect: this version drains only the queues that are listed")
+	readDiscovery(f, &s, hasEndpoint)
+	return s, hasEndpoint && s.Name != ""
+}
+
+// readEndpoint takes a URL, or a list of those of a cluster's nodes.
+func readEndpoint(n node) (endpoint broker.Endpoint, ok bool) {
+	var urls []string
+	for _, item := range n.items() {
+		text, ok := item.text()
+		if !ok {
+			return endpoint, false
+		}
+		urls = append(urls, text)
+	}
+	endpoint, err := broker.ParseURL(strings.Join(urls, ","))
+	if err != nil {
+		n.refuse("%s", err)
+	}
+	return endpoint, err == nil
+}
+
+func readDiscovery(f fields, s *consumer.Source, hasEndpoint bool) {
+	management := f.get("management_url")
+	// An empty one is none, so that it can be ${NAME:-}.
+	text, ok := management.text()
+	if ok && text != "" && hasEndpoint {
+		user, password := s.Endpoint.Login()
+		var err error
+		if s.Management, err = topology.ParseAPI(text, user, password); err != nil {
+			management.refuse("%s", err)
 		}
 	}
-	return s, usable
+	s.Discover, s.Exclude = readGlobs(f.get("discover")), readGlobs(f.get("exclude"))
+	if len(s.Discover) > 0 && (!management.given() || ok && text == "") {
+		f.get("discover").refuse("needs the management API; give the source a management_url, as http://host:15672")
+	}
+	if len(s.Exclude) > 0 && !f.get("discover").given() {
+		f.get("exclude").warn("has no effect, since it narrows only discover; take a queue out of queues to leave it")
+	}
+	scan(f.get("allow_delay_queues"), &s.AllowDelayQueues, parseBool)
+}
+
+func readGlobs(n node) []triage.Glob {
+	var globs globList
+	if !n.is(yaml.SequenceNode) || len(n.items()) > 0 {
+		n.texts(func(_ node, text string) error { return globs.add(text) })
+	}
+	return globs
 }

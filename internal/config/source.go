@@ -15,8 +15,7 @@ import (
 )
 
 const (
-	// maxQueues is far above real use, where each DLQ takes a connection.
-	maxQueues         = 5000
+	maxQueues         = consumer.MaxQueues
 	maxQueueNameBytes = 255
 	// defaultDeliveryLimit is that of a quorum queue on RabbitMQ 4.
 	defaultDeliveryLimit = 20
@@ -30,7 +29,8 @@ func (e Env) source() (consumer.Source, error) {
 	queues, queuesErr := e.queues()
 	limit, limitErr := e.deliveryLimit()
 	source := consumer.Source{Name: defaultSource, Endpoint: endpoint, Queues: queues, DeliveryLimit: limit}
-	return source, errors.Join(endpointErr, queuesErr, limitErr)
+	managementErr := e.management(&source, endpointErr == nil)
+	return source, errors.Join(endpointErr, queuesErr, limitErr, managementErr)
 }
 
 func (e Env) endpoint() (broker.Endpoint, error) {
@@ -52,8 +52,8 @@ func (e Env) queues() ([]string, error) {
 			return nil, fmt.Errorf("CORONER_QUEUES %w", err)
 		}
 	}
-	if len(queues) == 0 {
-		return nil, errors.New("CORONER_QUEUES names no queue; set it to the DLQs to drain, as orders.dlq,billing.dlq")
+	if len(queues) == 0 && len(splitGlobs(string(e.Discover))) == 0 {
+		return nil, errors.New("CORONER_QUEUES names no queue; set it to the DLQs to drain, as orders.dlq,billing.dlq, or set CORONER_DISCOVER")
 	}
 	return queues, nil
 }

@@ -94,7 +94,7 @@ func Run(ctx context.Context, o Options) error {
 }
 
 func assemble(ctx context.Context, o Options, replica triage.Replica, registry *prometheus.Registry) *daemon {
-	d := &daemon{Options: o, scout: &scout.Scout{}}
+	d := &daemon{Options: o, scout: scout.New(ctx, o.Store, o.Log, registry)}
 	d.settings.Store(o.Config)
 	d.database = &upkeep{
 		store: o.Store, log: o.Log, migrate: o.Migrate, settings: d.settings.Load,
@@ -114,6 +114,7 @@ func assemble(ctx context.Context, o Options, replica triage.Replica, registry *
 
 // work keeps the replica's leases until ctx ends, and gives them up once all that was in hand is recorded.
 func (d *daemon) work(ctx context.Context) {
+	d.scout.Start()
 	var handlers sync.WaitGroup
 	startHandlers := sync.OnceFunc(func() { handlers.Go(func() { d.loop.Run(ctx) }) })
 	ticker := time.NewTicker(work.RenewInterval)
@@ -133,6 +134,8 @@ func (d *daemon) work(ctx context.Context) {
 		})
 		select {
 		case <-ticker.C:
+		case <-d.scout.Changed():
+			d.drain.Configure(d.scout.Sources(), d.settings.Load().Rules)
 		case <-d.Reloads:
 			d.reload(ctx)
 		case <-ctx.Done():
@@ -140,12 +143,14 @@ func (d *daemon) work(ctx context.Context) {
 	}
 	d.drain.Wait()
 	handlers.Wait()
+	d.scout.Wait()
 	d.presence.Leave()
 }
 
 func (d *daemon) health() ([]consumer.Health, error) {
 	dlqs, err := d.drain.Health()
-	return dlqs, cmp.Or(d.databaseProblem(), err)
+	withheld, scoutErr := d.scout.Health(len(dlqs) == 0)
+	return append(dlqs, withheld...), cmp.Or(d.databaseProblem(), err, scoutErr)
 }
 
 // reports returns the latest look at each source that has a management URL, without I/O.

@@ -21,7 +21,8 @@ func (d *daemon) configure() {
 	d.republisher.Configure(endpoints, c.Rules)
 	d.webhooks.Configure(c.Webhooks, c.Rules)
 	d.registered = false
-	d.drain.Configure(c.Sources, c.Rules)
+	d.scout.Configure(c.Sources, c.Rules)
+	d.drain.Configure(d.scout.Sources(), c.Rules)
 }
 
 // reload keeps the config in force if the file is refused.

@@ -1,9 +1,7 @@
 package doctor
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	"coroner/internal/topology"
@@ -66,10 +64,8 @@ type Plan struct {
 
 // Examine judges a broker.
 func Examine(b *topology.Broker, setup Setup) *Report {
-	r := &Report{
-		Version: b.Version.Text, Vhosts: []string{}, Findings: []Finding{}, Unchecked: append([]string{}, b.Unseen...),
-		Graph: Graph{Nodes: []Node{}, Edges: []Edge{}},
-	}
+	r := newReport(b.Version.Text)
+	r.Unchecked = append(r.Unchecked, b.Unseen...)
 	for _, v := range b.Vhosts {
 		e := newExam(v, b.Version, setup)
 		e.run()
@@ -78,7 +74,7 @@ func Examine(b *topology.Broker, setup Setup) *Report {
 		e.draw(&r.Graph)
 	}
 	r.Findings = append(append(r.Findings, checkNodes(b.Nodes)...), checkDatabase(setup.UnsafeSettings)...)
-	slices.SortStableFunc(r.Findings, func(a, b Finding) int { return cmp.Compare(a.Severity.rank(), b.Severity.rank()) })
+	r.sort()
 	return r
 }
 

@@ -136,41 +136,40 @@ var shapes = map[NodeKind][2]string{
 	OriginNode: {"[", "]"}, DelayNode: {"([", "])"}, DLQNode: {"[(", ")]"}, ExchangeNode: {"{{", "}}"}, LostNode: {"((", "))"},
 }
 
-// Mermaid draws the graphs as one flowchart, with a box for each vhost.
-func Mermaid(graphs ...Graph) string {
+// Mermaid draws the graph as a flowchart, with a box for each vhost.
+func (g Graph) Mermaid() string {
 	var b strings.Builder
 	b.WriteString("flowchart LR\n")
-	first := 0
-	for _, g := range graphs {
-		for i, n := range g.Nodes {
-			if i == 0 || g.Nodes[i-1].Vhost != n.Vhost {
-				fmt.Fprintf(&b, "  subgraph v%d[\"vhost %s\"]\n", first+i, mermaidText(n.Vhost))
-			}
-			label, class := mermaidText(n.Name), ""
-			if n.Detail != "" {
-				label += "<br>" + mermaidText(n.Detail)
-			}
-			if n.Kind == LostNode || n.Severity == Loss {
-				class = ":::loss"
-			} else if n.Severity == Warning {
-				class = ":::warning"
-			}
-			fmt.Fprintf(&b, "    n%d%s\"%s\"%s%s\n", first+i, shapes[n.Kind][0], label, shapes[n.Kind][1], class)
-			if i == len(g.Nodes)-1 || g.Nodes[i+1].Vhost != n.Vhost {
-				b.WriteString("  end\n")
-			}
+	apart := func(i, j int) bool {
+		return j < 0 || j == len(g.Nodes) || g.Nodes[i].Vhost != g.Nodes[j].Vhost || g.Nodes[i].Source != g.Nodes[j].Source
+	}
+	for i, n := range g.Nodes {
+		if apart(i, i-1) {
+			fmt.Fprintf(&b, "  subgraph v%d[\"%s\"]\n", i, mermaidText(strings.TrimSpace(n.Source+" vhost "+n.Vhost)))
 		}
-		for _, e := range g.Edges {
-			arrow := "-->"
-			if g.Nodes[e.To].Kind == LostNode {
-				arrow = "-.->"
-			}
-			if e.Label != "" {
-				arrow += `|"` + mermaidText(e.Label) + `"|`
-			}
-			fmt.Fprintf(&b, "  n%d %s n%d\n", first+e.From, arrow, first+e.To)
+		label, class := mermaidText(n.Name), ""
+		if n.Detail != "" {
+			label += "<br>" + mermaidText(n.Detail)
 		}
-		first += len(g.Nodes)
+		if n.Kind == LostNode || n.Severity == Loss {
+			class = ":::loss"
+		} else if n.Severity == Warning {
+			class = ":::warning"
+		}
+		fmt.Fprintf(&b, "    n%d%s\"%s\"%s%s\n", i, shapes[n.Kind][0], label, shapes[n.Kind][1], class)
+		if apart(i, i+1) {
+			b.WriteString("  end\n")
+		}
+	}
+	for _, e := range g.Edges {
+		arrow := "-->"
+		if g.Nodes[e.To].Kind == LostNode {
+			arrow = "-.->"
+		}
+		if e.Label != "" {
+			arrow += `|"` + mermaidText(e.Label) + `"|`
+		}
+		fmt.Fprintf(&b, "  n%d %s n%d\n", e.From, arrow, e.To)
 	}
 	b.WriteString("  classDef loss stroke:#c62828,stroke-width:3px\n  classDef warning stroke:#ef8f00,stroke-width:3px\n")
 	return b.String()
@@ -180,7 +179,7 @@ func Mermaid(graphs ...Graph) string {
 func mermaidText(text string) string {
 	var b strings.Builder
 	for _, r := range text {
-		if r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9' || strings.ContainsRune(" .,-/", r) {
+		if r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9' || strings.ContainsRune(" .,-/_", r) {
 			b.WriteRune(r)
 		} else {
 			fmt.Fprintf(&b, "#%d;", r)

@@ -42,6 +42,7 @@ func (r *Report) Count(severity Severity) (n int) {
 type Finding struct {
 	Severity Severity `json:"severity"`
 	Check    Check    `json:"check"`
+	Source   string   `json:"source,omitzero"` // only in a report of several
 	Vhost    string   `json:"vhost,omitzero"`
 	Queue    string   `json:"queue,omitzero"`
 	Exchange string   `json:"exchange,omitzero"`
@@ -84,6 +85,7 @@ const (
 // Node is a queue, an exchange, or nowhere.
 type Node struct {
 	Kind     NodeKind `json:"kind"`
+	Source   string   `json:"source,omitzero"` // only in a report of several
 	Vhost    string   `json:"vhost"`
 	Name     string   `json:"name"`
 	Detail   string   `json:"detail,omitzero"`   // as "quorum, TTL 30s" or "topic"

@@ -62,6 +62,7 @@ func (s script) setPolicies(f *Fix, policies []policy) {
 }
 
 // declare goes through an import, the only way that rabbitmqctl can. An import adds, and changes nothing that exists.
+// It takes a file, since RabbitMQ 3.13 hangs on standard input, and one that a wrapper can read as another user.
 func (s script) declare(f *Fix, c change) {
 	var all definitions
 	for _, name := range c.exchanges {
@@ -86,7 +87,7 @@ func (s script) declare(f *Fix, c change) {
 		all.Bindings = append(all.Bindings, d)
 	}
 	if len(c.exchanges)+len(c.queues)+len(c.bindings) > 0 {
-		f.Rabbitmqctl = append(f.Rabbitmqctl, `printf '%s\n' `+word(asciiJSON(all))+" | rabbitmqctl import_definitions")
+		f.Rabbitmqctl = append(f.Rabbitmqctl, `f=$(mktemp) && chmod a+r "$f" && printf '%s\n' `+word(asciiJSON(all))+` > "$f" && rabbitmqctl import_definitions "$f" && rm "$f"`)
 	}
 }
 

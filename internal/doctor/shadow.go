@@ -16,10 +16,12 @@ const (
 	shadowExpiry = 7 * 24 * time.Hour // without a consumer
 )
 
+const shadowPolicy = "coroner-shadow"
+
 // Shadow is how to get copies of a vhost's dead letters without taking any.
 type Shadow struct {
-	Queues       []string // the copies
-	Make, Remove Fix
+	Queues []string // the copies
+	Make   Fix
 	// Missed has a sentence for each DLQ of which some or all cannot be copied.
 	Missed []string
 }
@@ -60,18 +62,25 @@ func PlanShadow(v *topology.Vhost, api string) Shadow {
 			"x-queue-type": topology.Classic, "x-overflow": topology.DropHead,
 			"x-max-length": shadowLength, "x-max-length-bytes": shadowBytes, "x-expires": shadowExpiry.Milliseconds(),
 		}})
-		s.Remove.Rabbitmqctl = append(s.Remove.Rabbitmqctl, write.control("delete_queue", name))
-		s.Remove.HTTP = append(s.Remove.HTTP, write.call("DELETE", "", "queues", name))
 	}
 	if len(s.Queues) == 0 {
 		return s
 	}
 	// Under a wide policy with a DLX, the copies that overflow would go back among the real letters.
-	shield := policy{"coroner-shadow", strings.TrimSuffix(exactly(topology.ShadowPrefix), "$"), "queues", priority, topology.Table{"max-length": shadowLength}}
+	shield := policy{shadowPolicy, strings.TrimSuffix(exactly(topology.ShadowPrefix), "$"), "queues", priority, topology.Table{"max-length": shadowLength}}
 	c.shields = []policy{shield}
-	s.Make = write.write(c, "Make the copies. Each keeps its newest 10,000 letters, up to 64 MiB, and is deleted after 7 days with no consumer.")
-	s.Remove.Summary = "Remove the copies."
-	s.Remove.Rabbitmqctl = append(s.Remove.Rabbitmqctl, write.control("clear_policy", shield.Name))
-	s.Remove.HTTP = append(s.Remove.HTTP, write.call("DELETE", "", "policies", shield.Name))
+	s.Make = write.write(c, "These commands make the copies. Each keeps its newest 10,000 letters, up to 64 MiB, and is deleted after 7 days with no consumer.")
 	return s
+}
+
+// RemoveShadow deletes the copies that there are, and their policy.
+func RemoveShadow(v *topology.Vhost, api string) Fix {
+	f, write := Fix{Summary: "These commands remove the copies, with the letters that they hold."}, script{api, v.Name}
+	for _, q := range v.Queues {
+		if strings.HasPrefix(q.Name, topology.ShadowPrefix) {
+			f.Rabbitmqctl, f.HTTP = append(f.Rabbitmqctl, write.control("delete_queue", q.Name)), append(f.HTTP, write.call("DELETE", "", "queues", q.Name))
+		}
+	}
+	f.Rabbitmqctl, f.HTTP = append(f.Rabbitmqctl, write.control("clear_policy", shadowPolicy)), append(f.HTTP, write.call("DELETE", "", "policies", shadowPolicy))
+	return f
 }

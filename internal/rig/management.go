@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
+	"os"
 	"strings"
 	"time"
 )
@@ -75,3 +77,24 @@ func (m management) remove(path string) error {
 	}
 	return err
 }
+
+// Shell runs a script in sh, and stops at the first command that fails. RABBITMQ_API and
+// RABBITMQ_LOGIN lead to the management API. A private broker's rabbitmqctl is on the PATH.
+func (b *Broker) Shell(ctx context.Context, script string) error {
+	api, err := url.Parse(b.ManagementURL)
+	if err != nil {
+		return errors.New("the management URL is not valid")
+	}
+	cmd := Command("/bin/sh", "-ec", script)
+	if cmd.Env = []string{"PATH=" + os.Getenv("PATH")}; b.node != nil {
+		cmd = b.node.command("/bin", "sh", "-ec", script)
+	}
+	password, _ := api.User.Password()
+	login := api.User.Username() + ":" + password
+	api.User = nil
+	cmd.Env = append(cmd.Env, "RABBITMQ_LOGIN="+login, "RABBITMQ_API="+strings.TrimSuffix(api.String(), "/"))
+	return run(ctx, "sh", cmd)
+}
+
+// IsPrivate reports whether rabbitmqctl can be run against the broker.
+func (b *Broker) IsPrivate() bool { return b.node != nil }

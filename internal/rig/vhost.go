@@ -65,11 +65,7 @@ func (v *Vhost) NewUser(ctx context.Context, p Permissions) (*User, error) {
 	v.mu.Lock()
 	v.made = append(v.made, path)
 	v.mu.Unlock()
-	account := struct {
-		Password string `json:"password"`
-		Tags     string `json:"tags"`
-	}{Password: user.Password}
-	if err := v.api.call(ctx, http.MethodPut, path, account, nil); err != nil {
+	if err := v.api.call(ctx, http.MethodPut, path, account{Password: user.Password}, nil); err != nil {
 		return nil, err
 	}
 	if err := user.Grant(ctx, p); err != nil {
@@ -82,6 +78,16 @@ func (v *Vhost) NewUser(ctx context.Context, p Permissions) (*User, error) {
 // that it has cached.
 func (u *User) Grant(ctx context.Context, p Permissions) error {
 	return u.vhost.grant(ctx, u.Name, p)
+}
+
+// Tag replaces the user's tags, which are separated by commas.
+func (u *User) Tag(ctx context.Context, tags string) error {
+	return u.vhost.api.call(ctx, http.MethodPut, "/api/users/"+u.Name, account{u.Password, tags}, nil)
+}
+
+type account struct {
+	Password string `json:"password"`
+	Tags     string `json:"tags"`
 }
 
 func (v *Vhost) grant(ctx context.Context, user string, p Permissions) error {

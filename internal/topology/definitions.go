@@ -34,6 +34,7 @@ type Assume struct {
 type export struct {
 	RabbitVersion   lenient[string] `json:"rabbit_version"`
 	RabbitMQVersion lenient[string] `json:"rabbitmq_version"`
+	OriginalVhost   string          `json:"original_vhost_name"`
 	exportedVhost
 	Vhosts    []exportedVhost
 	Queues    []exportedQueue
@@ -124,7 +125,7 @@ func ReadDefinitions(r io.Reader, assume Assume) (*Broker, error) {
 			b.Unseen = append(b.Unseen, "The export names no version of RabbitMQ, so "+assumedVersion+" is assumed. Give it with --rabbitmq-version.")
 		}
 	}
-	vhosts, err := e.build(b.Version, cmp.Or(e.Name, assume.Vhost, "/"))
+	vhosts, err := e.build(b.Version, cmp.Or(assume.Vhost, e.OriginalVhost, e.Name, "/"))
 	if err != nil {
 		return nil, err
 	}

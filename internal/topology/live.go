@@ -17,7 +17,7 @@ import (
 const (
 	// greetingTimeout is for the first request, which is cheap, so that an API that hangs is soon given up.
 	greetingTimeout = 5 * time.Second
-	requestTimeout  = 30 * time.Second
+	requestTimeout  = 20 * time.Second
 	pageSize        = 500 // the most that the API allows
 	maxQueues       = 500_000
 	// maxStragglers is how many queues are fetched one by one because the pages missed them.

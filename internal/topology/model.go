@@ -107,7 +107,9 @@ type Queue struct {
 
 	Paths []Path // that its dead letters take
 	Cycle *Cycle // nil unless they can come back
-	Role  Role
+	// IsTarget is true if another queue dead-letters to it.
+	IsTarget bool
+	Role     Role
 	// Why gives the ground for a role other than Origin, to follow "because".
 	Why string
 	// Doubt, unless empty, says why a DLQ may be something else.

@@ -42,13 +42,13 @@ func (f *feeders) add(other feeders) {
 	f.delay, f.certain = cmp.Or(f.delay, other.delay), f.certain || other.certain
 }
 
-// isPublishedTo reports whether the queue is bound to an exchange that no dead letter passes.
-func (q *Queue) isPublishedTo() bool {
+// IsPublishedTo reports whether the queue is bound to an exchange that no dead letter passes.
+func (q *Queue) IsPublishedTo() bool {
 	return slices.ContainsFunc(q.Bindings, func(b *Binding) bool { return !b.Source.carriesDead })
 }
 
 func (q *Queue) looksDead() bool {
-	return nameOf(q) == deadName || nameOf(q) == failureName && !q.isPublishedTo()
+	return nameOf(q) == deadName || nameOf(q) == failureName && !q.IsPublishedTo()
 }
 
 func (q *Queue) couldDelay() bool {
@@ -61,7 +61,7 @@ func (v *Vhost) assignRoles() {
 		var t targets
 		for _, q := range route.Queues {
 			t.anyQueue, t.notDead = true, t.notDead || nameOf(q) != deadName
-			if !q.looksDead() && !q.couldDelay() && (q.HasOtherConsumers() || q.isPublishedTo() || q.DLX.IsSet() && (q.Cycle == nil || q.circles())) {
+			if !q.looksDead() && !q.couldDelay() && (q.HasOtherConsumers() || q.IsPublishedTo() || q.DLX.IsSet() && (q.Cycle == nil || q.circles())) {
 				t.working = q
 			}
 		}
@@ -142,8 +142,9 @@ func (v *Vhost) judgeAsDLQ(q *Queue, fed *feeders) {
 	} else if nameOf(q) == deadName && !q.circles() {
 		origin = fed.delay
 	}
+	q.IsTarget = origin != nil || fed.delay != nil
 	switch framework := v.framework(q); {
-	case origin != nil && (q.looksDead() || !q.circles() && !q.isPublishedTo()):
+	case origin != nil && (q.looksDead() || !q.circles() && !q.IsPublishedTo()):
 		q.Role, q.Why = DLQ, fmt.Sprintf("%q dead-letters to it", origin.Name)
 		switch {
 		case nameOf(q) == delayName:
