@@ -41,7 +41,8 @@ func run(ctx context.Context, rounds int, only string) error {
 	}
 	measurements := slices.Concat(rateMeasurements(rounds), routeMeasurements(rounds), republishMeasurements(rounds),
 		webhookMeasurements(rounds), footprintMeasurements(), latencyMeasurements(), scenarioMeasurements(), lifecycleMeasurements(),
-		storeMeasurements(rounds))
+		storeMeasurements(rounds),
+		doctorMeasurements(rounds))
 	return harness.WithServers(ctx, func(servers harness.Servers) error {
 		fmt.Printf("RabbitMQ %s, %d cores, %s; rates are medians of %d rounds\n\n",
 			servers.Broker.Version, runtime.NumCPU(), runtime.Version(), rounds)

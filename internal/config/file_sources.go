@@ -62,11 +62,11 @@ func readSource(f fields) (s consumer.Source, usable bool) {
 		s.Endpoint, hasEndpoint = readEndpoint(url)
 	}
 	var queues queueList
-	list := f.get("queues")
-	if !f.get("discover").given() {
+	list, discovers := f.get("queues"), len(f.get("discover").items()) > 0
+	if !discovers {
 		list = f.require("queues", "[orders.dlq]")
 	}
-	if !list.blank() && (len(list.items()) > 0 || !f.get("discover").given()) {
+	if !list.blank() && (len(list.items()) > 0 || !discovers) {
 		list.names(func(item node, name string) error {
 			if strings.Contains(name, "*") {
 				item.warn("has a *, which is part of the name here; list each queue in full, or use discover")

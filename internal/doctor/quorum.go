@@ -76,7 +76,7 @@ var deadLetterKeys = []string{
 // checkPolicies looks for a policy about dead letters that matches the queue and may not apply.
 func (e *exam) checkPolicies(q *topology.Queue) {
 	if p := q.Passed; p != nil && p.Definition["dead-letter-exchange"] != nil && !q.DLX.IsSet() && !e.isDLQ(q) && !isTemporary(q) {
-		key := p.Unsupported(q.Type)
+		key := p.Unsupported(q.Type, e.version)
 		e.find(Warning, PolicyIgnored, q, fmt.Sprintf("The policy %q would give it a DLX, and does not apply to it at all.", p.Name),
 			fmt.Sprintf("the policy has %s, which a %s queue does not support", key, q.Type)).
 			advise("Add a policy of lower priority with the same pattern, and without %s.", key)

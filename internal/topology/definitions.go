@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -73,12 +74,12 @@ type exportedPolicy struct {
 	Vhost, Name string
 	Pattern     *string
 	ApplyTo     string `json:"apply-to"`
-	Priority    lenient[int64]
+	Priority    lenient[float64]
 	Definition  Table
 }
 
 // lenient is a value that an editor may have put in quotes, or taken out of them.
-type lenient[T string | bool | int64] struct{ value T }
+type lenient[T string | bool | float64] struct{ value T }
 
 func (l *lenient[T]) UnmarshalJSON(data []byte) error {
 	err := json.Unmarshal(data, &l.value)
@@ -110,6 +111,9 @@ func ReadDefinitions(r io.Reader, assume Assume) (*Broker, error) {
 	}
 	if len(data) > maxDocumentBytes {
 		return nil, fmt.Errorf("it is over %d MiB; export one vhost at a time", maxDocumentBytes>>20)
+	}
+	if !utf8.Valid(data) { // names that differ would be read as one
+		return nil, errors.New("it is not UTF-8; save it as that")
 	}
 	var e export
 	if err := json.Unmarshal(data, &e); err != nil {
@@ -193,7 +197,10 @@ func (e *export) build(version Version, unnamed string) (map[string]*Vhost, erro
 			v.exchanges[x.Name] = &Exchange{Name: x.Name, Type: tidy(x.Type), Arguments: x.Arguments}
 		}
 	}
-	for _, b := range e.Bindings {
+	for i, b := range e.Bindings {
+		if b.Destination == "" {
+			return nil, fmt.Errorf("bindings[%d] has no destination; give it one", i)
+		}
 		in(b.Vhost).bind(b.Source, b.Destination, tidy(b.DestinationType) == "exchange", b.RoutingKey.value, b.Arguments)
 	}
 	for i, parameter := range e.Parameters {
@@ -250,7 +257,7 @@ func (e exportedPolicy) build() (*Policy, error) {
 	if e.Pattern == nil {
 		return nil, errors.New("has no pattern; give it one")
 	}
-	return &Policy{Name: e.Name, Pattern: *e.Pattern, ApplyTo: tidy(e.ApplyTo), Priority: e.Priority.value, Definition: e.Definition}, e.Definition.check("")
+	return &Policy{Name: e.Name, Pattern: *e.Pattern, ApplyTo: tidy(e.ApplyTo), Priority: int64(e.Priority.value), Definition: e.Definition}, e.Definition.check("")
 }
 
 // check refuses a setting that would otherwise be taken for none.

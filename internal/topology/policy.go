@@ -25,10 +25,7 @@ type Policy struct {
 
 // unsupported lists, for each type of queue, the keys that keep a whole policy from applying to it.
 var unsupported = map[QueueType][]string{
-	Classic: {
-		"delivery-limit", "dead-letter-strategy", "max-age", "stream-max-segment-size-bytes", "initial-cluster-size",
-		"max-in-memory-length", "max-in-memory-bytes", "target-group-size",
-	},
+	Classic: {"delivery-limit", "dead-letter-strategy", "max-age", "stream-max-segment-size-bytes", "initial-cluster-size", "target-group-size"},
 	Quorum: {
 		"max-priority", "queue-mode", "ha-mode", "ha-params", "ha-sync-mode", "ha-promote-on-shutdown", "ha-promote-on-failure",
 		"queue-master-locator", "max-age", "stream-max-segment-size-bytes", "initial-cluster-size",
@@ -36,8 +33,15 @@ var unsupported = map[QueueType][]string{
 }
 
 // Unsupported returns a key of the policy that a type of queue does not support, or "".
-func (p *Policy) Unsupported(kind QueueType) string {
-	for _, key := range unsupported[kind] {
+func (p *Policy) Unsupported(kind QueueType, version Version) string {
+	keys := unsupported[kind]
+	if kind == Classic && !version.AtLeast(4, 0) {
+		keys = append(slices.Clip(keys), "queue-leader-locator")
+	}
+	if kind == Classic && version.AtLeast(3, 13) {
+		keys = append(slices.Clip(keys), "max-in-memory-length", "max-in-memory-bytes")
+	}
+	for _, key := range keys {
 		if _, has := p.Definition[key]; has {
 			return key
 		}
@@ -143,12 +147,12 @@ func count(conditions ...bool) (n int) {
 }
 
 // choose returns the policy that applies to a queue, one that ties with it, and a higher one that is passed over.
-func (s *policySet) choose(q *Queue, isLive bool) (chosen, rival, passed *Policy, err error) {
-	found, err := s.matching(q.Name, isLive, q.reportedPolicy)
+func (s *policySet) choose(q *Queue, v *Vhost) (chosen, rival, passed *Policy, err error) {
+	found, err := s.matching(q.Name, v.IsLive, q.reportedPolicy)
 	for _, p := range found {
 		switch {
 		case !p.covers(q.Type):
-		case p.Unsupported(q.Type) != "":
+		case p.Unsupported(q.Type, v.version) != "":
 			if chosen == nil && passed == nil {
 				passed = p
 			}
@@ -172,10 +176,10 @@ func (v *Vhost) TopPriority(name string) (priority int64, matched bool) {
 
 func (v *Vhost) applyPolicies() (err error) {
 	for _, q := range v.Queues {
-		if q.Policy, q.Rival, q.Passed, err = v.policies.choose(q, v.IsLive); err != nil {
+		if q.Policy, q.Rival, q.Passed, err = v.policies.choose(q, v); err != nil {
 			return err
 		}
-		if q.OperatorPolicy, _, _, err = v.operatorPolicies.choose(q, v.IsLive); err != nil {
+		if q.OperatorPolicy, _, _, err = v.operatorPolicies.choose(q, v); err != nil {
 			return err
 		}
 		q.Settings = q.settle(v.version)

@@ -103,7 +103,7 @@ func (q *Queue) whyDelay(t targets, cycleHasNamedDelay bool) string {
 		return ""
 	case t.working != nil && t.working != q:
 		return fmt.Sprintf("its messages expire into %q, which applications consume", t.working.Name)
-	case q.circles() && (nameOf(q) != plainName || !cycleHasNamedDelay):
+	case q.circles() && (nameOf(q) != plainName || !cycleHasNamedDelay && t.notDead):
 		return "its messages expire back towards the queue that they came from"
 	case nameOf(q) == delayName && (t.notDead || !t.anyQueue):
 		return "it is named like one, has a DLX and has no consumer"
@@ -149,6 +149,8 @@ func (v *Vhost) judgeAsDLQ(q *Queue, fed *feeders) {
 		switch {
 		case nameOf(q) == delayName:
 			q.Doubt = "it is named like a delay queue"
+		case q.circles():
+			q.Doubt = "it dead-letters back towards its origin, so it may be part of a retry loop"
 		case nameOf(q) != deadName && fed.delay != nil:
 			q.Doubt = fmt.Sprintf("the delay queue %q feeds it too, so its messages may be alive", fed.delay.Name)
 		case !q.looksDead() && !fed.certain:

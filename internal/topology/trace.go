@@ -35,7 +35,8 @@ func (v *Vhost) trace() error {
 	lateness := map[*Queue]int{}
 	for _, q := range v.Queues {
 		onlyDLXs := !slices.ContainsFunc(q.Bindings, func(b *Binding) bool { return !dlxs[b.Source.Name] })
-		lateness[q] = count(q.keepsKey()) * (1 + count(onlyDLXs, q.TTL.IsSet(), nameOf(q) != plainName, !q.HasOtherConsumers()))
+		takesAll := slices.ContainsFunc(q.Bindings, func(b *Binding) bool { return b.pattern == anyKey && dlxs[b.Source.Name] })
+		lateness[q] = count(q.keepsKey()) * (1 + count(onlyDLXs, takesAll, q.TTL.IsSet(), nameOf(q) != plainName, !q.HasOtherConsumers()))
 	}
 	for _, q := range slices.SortedStableFunc(slices.Values(v.Queues), func(a, b *Queue) int { return cmp.Compare(lateness[a], lateness[b]) }) {
 		if q.DLX.IsSet() {
