@@ -158,7 +158,7 @@ func TestNamedDelayQueueIsRefusedUnlessTheSourceAllowsIt(t *testing.T) {
 	s.await("the status", func() bool {
 		return len(column[string](s, `SELECT dlq FROM coroner.dlqs WHERE status = 'failing'`)) == 2
 	})
-	assert.Regexp(t, `wait +failing.*`, s.run(0, "status"))
+	assert.Regexp(t, `wait +failing.*retry delay queue`, s.run(1, "status"))
 	assert.Regexp(t, `dlq=wait .*retry delay queue`, p.Output())
 
 	configure(dlq+", wait, wait2", "")

@@ -8,6 +8,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"coroner/internal/doctor"
 	"coroner/internal/harness"
@@ -96,7 +97,7 @@ func (s *site) examine(args ...string) (r doctor.Report) {
 	s.t.Helper()
 	p := s.start(append([]string{"doctor", "--json"}, args...)...)
 	code := p.Wait()
-	assert.NoError(s.t, json.NewDecoder(strings.NewReader(p.Output())).Decode(&r), p.Output())
+	require.NoError(s.t, json.NewDecoder(strings.NewReader(p.Output())).Decode(&r), p.Output())
 	assert.Equal(s.t, min(r.Count(doctor.Loss), 1), code, p.Output())
 	return r
 }

@@ -1,15 +1,18 @@
 package topology
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -87,7 +90,7 @@ func hasStatus(err error, statuses ...int) bool {
 	return slices.Contains(statuses, int(got))
 }
 
-// request adds what rabbit-hole lacks: a context, a choice of columns, and a bound on the answer.
+// request adds what rabbit-hole lacks: a context, a choice of columns, a bound on the answer, and emptyTable.
 type request struct {
 	ctx     context.Context
 	next    http.RoundTripper
@@ -103,13 +106,26 @@ func (r request) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer response.Body.Close()
 	if response.StatusCode/100 != 2 {
-		response.Body.Close()
 		return nil, statusError(response.StatusCode)
 	}
-	response.Body = http.MaxBytesReader(nil, response.Body, maxDocumentBytes)
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxDocumentBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(body) > maxDocumentBytes {
+		return nil, fmt.Errorf("its answer is over %d MiB", maxDocumentBytes>>20)
+	}
+	if bytes.Contains(body, []byte(":[]")) {
+		body = emptyTable.ReplaceAll(body, []byte("$1{}"))
+	}
+	response.Body = io.NopCloser(bytes.NewReader(body))
 	return response, nil
 }
+
+// emptyTable matches an object with nothing in it, which Erlang writes as a list.
+var emptyTable = regexp.MustCompile(`([{,]"(?:arguments|definition|queue|message_stats|redeliver_details|ack_details)":)\[\]`)
 
 // session is one look at the API.
 type session struct {
