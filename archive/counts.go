@@ -10,16 +10,29 @@ import (
 	"coroner/triage"
 )
 
+// cell is what one delta is about. Its times are in Unix microseconds.
+type cell struct {
+	group, minute, received int64
+	dlq                     int32
+	route                   string
+	source                  provenance
+}
+
+// provenance is how a letter comes to be stored.
+type provenance int8
+
+const (
+	drained  provenance = iota
+	imported            // it is counted, and no alert is about it
+	returned            // it was counted here, and deleted
+)
+
 // queueCounts appends one delta for each stream and minute in the change.
 func (c *change) queueCounts(b *pgx.Batch) {
-	type cell struct {
-		group, minute, received int64
-		dlq                     int32
-		route                   string
-	}
 	cells := map[cell]int{}
 	var groups, letters, open, scheduled, looping, gaveUp []int64
 	var dlqs []int32
+	var sources []int16
 	var routes []string
 	var minutes, received []time.Time
 	count := func(column []int64, at int, is bool) {
@@ -29,27 +42,29 @@ func (c *change) queueCounts(b *pgx.Batch) {
 	}
 	for i := range c.rows {
 		r := &c.rows[i]
-		receivedAt := c.past(r).receivedAt
-		key := cell{r.groupID, r.CountedAt(receivedAt).Unix() / 60, receivedAt.UnixMicro(), r.sub.ID, r.RouteName()}
+		past := c.past(r)
+		key := cell{r.groupID, r.CountedAt(past.receivedAt).Unix() / 60 * 60e6, past.receivedAt.UnixMicro(), r.sub.ID, r.RouteName(), past.provenance}
 		at, seen := cells[key]
 		if !seen {
 			at, cells[key] = len(groups), len(groups)
 			groups, dlqs, routes = append(groups, key.group), append(dlqs, key.dlq), append(routes, key.route)
-			minutes, letters, open = append(minutes, time.Unix(key.minute*60, 0)), append(letters, 0), append(open, 0)
-			scheduled, looping, gaveUp = append(scheduled, 0), append(looping, 0), append(gaveUp, 0)
-			received = append(received, receivedAt)
+			minutes, received, sources = append(minutes, time.UnixMicro(key.minute)), append(received, past.receivedAt), append(sources, int16(key.source))
+			letters, open, scheduled, looping, gaveUp = append(letters, 0), append(open, 0), append(scheduled, 0), append(looping, 0), append(gaveUp, 0)
 		}
 		letters[at]++
 		count(open, at, r.State == triage.Open)
 		count(scheduled, at, r.State == triage.Scheduled)
-		count(looping, at, r.Looping)
+		count(looping, at, r.Looping && past.provenance == drained)
 		count(gaveUp, at, r.State == triage.Open && r.Route != nil && r.Route.Republish != nil)
 	}
 	b.Queue(`
-		INSERT INTO coroner.count_delta (group_id, dlq_id, route, minute, letters, open, opened, scheduled, looping, gave_up, received_at)
-		SELECT * FROM unnest($1::bigint[], $2::int[], $3::text[], $4::timestamptz[],
-			$5::bigint[], $6::bigint[], $6::bigint[], $7::bigint[], $8::bigint[], $9::bigint[], $10::timestamptz[])`,
-		groups, dlqs, routes, minutes, letters, open, scheduled, looping, gaveUp, received)
+		INSERT INTO coroner.count_delta (group_id, dlq_id, route, received_at, open, scheduled, looping, gave_up, opened, minute, letters, imported, deleted)
+		SELECT group_id, dlq_id, route, received_at, open, scheduled, looping, gave_up, open * (source = $12)::int,
+		       CASE WHEN source <> $14 THEN minute END, n * (source <> $14)::int, n * (source = $13)::int, -n * (source = $14)::int
+		FROM unnest($1::bigint[], $2::int[], $3::text[], $4::timestamptz[], $5::timestamptz[], $6::smallint[],
+			$7::bigint[], $8::bigint[], $9::bigint[], $10::bigint[], $11::bigint[])
+			AS cell (group_id, dlq_id, route, minute, received_at, source, n, open, scheduled, looping, gave_up)`,
+		groups, dlqs, routes, minutes, received, sources, letters, open, scheduled, looping, gaveUp, int16(drained), int16(imported), int16(returned))
 }
 
 // foldLock is "corofold" in ASCII.
@@ -88,21 +103,22 @@ func (s *Store) FoldCounts(ctx context.Context) (changed bool, err error) {
 			ON CONFLICT (group_id, hour) DO UPDATE SET letters = t.letters + excluded.letters
 		), tallies AS (
 			INSERT INTO coroner.route_tally AS t (route, at, letters)
-			SELECT route, date_bin('10 seconds', received_at, 'epoch'), sum(letters)
+			SELECT route, date_bin('10 seconds', received_at, 'epoch'), sum(letters - imported)
 			FROM delta WHERE route <> '' AND received_at > now() - interval '1 day' GROUP BY 1, 2
 			ON CONFLICT (route, at) DO UPDATE SET letters = t.letters + excluded.letters
 		), old_tallies AS (
 			DELETE FROM coroner.route_tally WHERE EXISTS (SELECT FROM delta) AND at < now() - interval '25 hours'
 		), streams AS (
 			INSERT INTO coroner.stream_total AS t
-				(group_id, dlq_id, route, version, letters, open, scheduled, opened, looping, gave_up, deleted, first_seen, last_seen)
+				(group_id, dlq_id, route, version, letters, open, scheduled, opened, looping, gave_up, imported, deleted, first_seen, last_seen)
 			SELECT group_id, dlq_id, route, (SELECT version FROM pulse), sum(letters), sum(open), sum(scheduled),
-			       sum(opened), sum(looping), sum(gave_up), sum(deleted), min(received_at), max(received_at)
+			       sum(opened), sum(looping), sum(gave_up), sum(imported), sum(deleted), min(received_at), max(received_at)
 			FROM delta GROUP BY 1, 2, 3
 			ON CONFLICT (group_id, dlq_id, route) DO UPDATE
 			SET version = excluded.version, letters = t.letters + excluded.letters, open = t.open + excluded.open,
 			    scheduled = t.scheduled + excluded.scheduled, opened = t.opened + excluded.opened,
-			    looping = t.looping + excluded.looping, gave_up = t.gave_up + excluded.gave_up, deleted = t.deleted + excluded.deleted,
+			    looping = t.looping + excluded.looping, gave_up = t.gave_up + excluded.gave_up,
+			    imported = t.imported + excluded.imported, deleted = t.deleted + excluded.deleted,
 			    first_seen = least(t.first_seen, excluded.first_seen), last_seen = greatest(t.last_seen, excluded.last_seen)
 		)
 		SELECT EXISTS (SELECT FROM pulse)`, int64(foldLock), mostFolded).Scan(&changed)

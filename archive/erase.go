@@ -11,10 +11,19 @@ import (
 	"coroner/triage"
 )
 
-// Search calls visit for each selected letter that has yet to be erased. It looks harder for the
-// selector's Contains than other queries do: see triage.Needles. It also calls visit, with found
-// false, for a letter that only lacks those texts as far as its body could be searched.
-func (s *Store) Search(ctx context.Context, selector *triage.Selector, visit func(id int64, found bool)) error {
+// Match is how a letter answers a search.
+type Match int
+
+// The matches.
+const (
+	Found         Match = iota
+	Unsure              // it lacks the texts as far as its body could be searched
+	ErasedAlready       // and selected
+)
+
+// Search calls visit for each letter that is selected, or may be. It looks harder for
+// the selector's Contains than other queries do: see triage.Needles.
+func (s *Store) Search(ctx context.Context, selector *triage.Selector, visit func(int64, Match)) error {
 	needles, rest := triage.Needles(selector.Contains), *selector
 	rest.Contains = nil
 	q := &query{Selector: &rest}
@@ -29,17 +38,17 @@ func (s *Store) Search(ctx context.Context, selector *triage.Selector, visit fun
 	for _, text := range needles {
 		raw := q.param([]byte(text)) + "::bytea"
 		places = append(places, "position("+raw+" IN p.body) > 0", "position("+raw+" IN p.header_frame) > 0", "position("+raw+" IN p.dlq_routing_key) > 0",
-			"strpos(concat_ws(chr(1), l.message_id, l.correlation_id, l.routing_key, l.message_type, l.last_error, p.error_type, p.error_message), "+
-				q.param(text)+") > 0")
+			"strpos(concat_ws(chr(1), l.message_id, l.correlation_id, l.routing_key, l.message_type, l.last_error, p.error_type, p.error_message, "+
+				"p.properties, p.headers::text), "+q.param(text)+") > 0")
 	}
 	var id int64
-	var found bool
+	var found, isWhole bool
 	var frame, body []byte
 	err := s.search(ctx, `
-		SELECT l.id, found, CASE WHEN NOT found THEN p.header_frame END, CASE WHEN NOT found THEN p.body END
+		SELECT l.id, found, `+isUnscrubbed+`, CASE WHEN NOT found THEN p.header_frame END, CASE WHEN NOT found THEN p.body END
 		FROM coroner.letter l LEFT JOIN coroner.payload p ON p.letter_id = l.id,
 		LATERAL (SELECT (`+strings.Join(places, " OR ")+`) IS TRUE OFFSET 0) plainly (found)
-		WHERE `+q.where()+` AND `+isUnscrubbed+`
+		WHERE `+q.where()+`
 		  AND (found OR NOT p.body_is_text OR position('\x5c'::bytea IN p.body) > 0 OR position('\x5c'::bytea IN p.header_frame) > 0)`,
 		q.args, forEachRow(func() {
 			isSure := true
@@ -49,10 +58,15 @@ func (s *Store) Search(ctx context.Context, selector *triage.Selector, visit fun
 			if !found {
 				found, isSure = needles.Find(body)
 			}
-			if found || !isSure {
-				visit(id, found)
+			switch {
+			case !isWhole:
+				visit(id, ErasedAlready)
+			case found:
+				visit(id, Found)
+			case !isSure:
+				visit(id, Unsure)
 			}
-		}, &id, &found, &frame, &body))
+		}, &id, &found, &isWhole, &frame, &body))
 	if err != nil {
 		return fmt.Errorf("search letters: %w", err)
 	}
@@ -70,7 +84,8 @@ func (s *Store) editedWith(ctx context.Context, needles triage.Needles) (ids []i
 		SELECT s.letter_id, r.edited_header, r.edited_body
 		FROM coroner.replay r JOIN coroner.flow f ON f.replay_id = r.id JOIN coroner.send s ON s.flow_id = f.id
 		WHERE r.edited_header IS NOT NULL`, nil, forEachRow(func() {
-		inHeader, _ := needles.Find(header)
+		headers, _ := triage.HeaderJSON(string(header))
+		inHeader, _ := needles.Find(append(header, headers...))
 		if inBody, _ := needles.Find(body); inHeader || inBody {
 			ids = append(ids, id)
 		}
@@ -143,8 +158,8 @@ func (s *Store) Erase(ctx context.Context, ids []int64, entry Entry) (groups []i
 	return groups, nil
 }
 
-// Scrub removes the titles of those groups that have no whole letter left. It also replaces what matches
-// traces, unless that is "", in all titles, notes and selectors. A group whose title changes takes no new letters.
+// Scrub replaces what matches traces, unless that is "", in notes and selectors. It removes the title of each
+// group that has no whole letter left, and is one of groups or matches too. Such a group takes no new letters.
 func (s *Store) Scrub(ctx context.Context, groups []int64, traces string) error {
 	scrubbed := func(column string) string { return `regexp_replace(` + column + `, $1, $2, 'g')` }
 	err := s.durablyDespiteDeadlock(ctx, func(b *pgx.Batch) {
@@ -152,23 +167,23 @@ func (s *Store) Scrub(ctx context.Context, groups []int64, traces string) error 
 			UPDATE coroner.letter_group g
 			SET fingerprint = gen_random_uuid(),
 			    error = CASE WHEN error IS NOT NULL THEN $2 END, message_type = CASE WHEN message_type IS NOT NULL THEN $2 END
-			WHERE id = ANY ($1) AND coalesce(error, message_type) IS NOT NULL
-			  AND (SELECT true FROM coroner.letter WHERE group_id = g.id AND erased_at IS NULL LIMIT 1) IS NULL`, groups, triage.Erased)
+			WHERE (id IN (SELECT unnest($3::bigint[])) OR error ~ nullif($1, '') OR message_type ~ nullif($1, ''))
+			  AND coalesce(error, message_type) IS NOT NULL
+			  AND (SELECT true FROM coroner.letter WHERE group_id = g.id AND erased_at IS NULL LIMIT 1) IS NULL`, traces, triage.Erased, groups)
 		if traces == "" {
 			return
 		}
-		b.Queue(`
-			UPDATE coroner.letter_group SET fingerprint = gen_random_uuid(), error = `+scrubbed("error")+`, message_type = `+scrubbed("message_type")+`
-			WHERE error ~ $1 OR message_type ~ $1`, traces, triage.Erased)
 		for _, place := range [...]struct{ table, column string }{
 			{"letter_group", "note"}, {"replay", "selector"}, {"replay", "note"}, {"audit", "subject"}, {"audit", "note"}, {"silence", "note"},
 		} {
 			b.Queue(`UPDATE coroner.`+place.table+` SET `+place.column+` = `+scrubbed(place.column)+` WHERE `+place.column+` ~ $1`, traces, triage.Erased)
 		}
+		const hasTraces = `term ->> 'key' IN ('error', 'type') AND term ->> 'value' ~ $1`
 		b.Queue(`
 			UPDATE coroner.silence SET selector = (
-				SELECT jsonb_agg(jsonb_set(term, '{value}', to_jsonb(`+scrubbed("term ->> 'value'")+`))) FROM jsonb_array_elements(selector) term)
-			WHERE EXISTS (SELECT FROM jsonb_array_elements(selector) term WHERE term ->> 'key' <> 'group' AND term ->> 'value' ~ $1)`, traces, triage.Erased)
+				SELECT jsonb_agg(CASE WHEN `+hasTraces+` THEN jsonb_set(term, '{value}', to_jsonb(`+scrubbed("term ->> 'value'")+`)) ELSE term END)
+				FROM jsonb_array_elements(selector) term)
+			WHERE EXISTS (SELECT FROM jsonb_array_elements(selector) term WHERE `+hasTraces+`)`, traces, triage.Erased)
 	})
 	if err != nil {
 		return fmt.Errorf("erase from titles, notes and selectors: %w", err)

@@ -3,9 +3,11 @@ package archive
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"coroner/triage"
 )
@@ -101,14 +103,19 @@ func (s *Store) Expired(ctx context.Context, w *Sweep, limit int) (ids []int64, 
 	return ids, nil
 }
 
-// Tidy deletes the records that guard against handling a message twice, once it can no longer come back.
+// Tidy deletes the records that guard against handling a message twice, once it can no
+// longer come back. It also notes which webhooks are in use. Call it about once an hour.
 func (s *Store) Tidy(ctx context.Context) error {
-	const most = 1_000_000
-	_, err := s.pool.Exec(ctx, `
-		WITH sends AS (
-			DELETE FROM coroner.send WHERE ctid = ANY (ARRAY(
-				SELECT ctid FROM coroner.send WHERE attempt IS NOT NULL AND finished_at < now() - `+sendMemory+` LIMIT $1)))
-		DELETE FROM coroner.cause WHERE ctid = ANY (ARRAY(SELECT ctid FROM coroner.cause WHERE at < now() - interval '30 days' LIMIT $1))`, most)
+	const most = 100_000
+	_, err := s.pool.Exec(ctx, `UPDATE coroner.webhook SET used_at = now() WHERE lane_id IN (SELECT unnest(webhooks) FROM coroner.replica)`)
+	for _, old := range []string{`send WHERE attempt IS NOT NULL AND finished_at < now() - ` + sendMemory, `cause WHERE at < now() - interval '30 days'`} {
+		table, _, _ := strings.Cut(old, " ")
+		for deleted := int64(most); err == nil && deleted == most; {
+			var tag pgconn.CommandTag
+			tag, err = s.pool.Exec(ctx, `DELETE FROM coroner.`+table+` WHERE ctid = ANY (ARRAY(SELECT ctid FROM coroner.`+old+` LIMIT $1))`, most)
+			deleted = tag.RowsAffected()
+		}
+	}
 	if err != nil {
 		return fmt.Errorf("delete old records of sends: %w", err)
 	}

@@ -21,14 +21,15 @@ func (s *Store) Export(ctx context.Context, selector *triage.Selector, visit fun
 	}
 	// Only the narrow rows are sorted.
 	sql := `
-		SELECT coalesce(l.first_id, l.id), ` + keyOf("parent_id") + `, ` + keyOf("duplicate_of") + `, ` + letterColumns + `, ` + contentColumns + `
+		SELECT (SELECT store_id::text FROM coroner.compatibility), coalesce(l.first_id, l.id),
+			` + keyOf("parent_id") + `, ` + keyOf("duplicate_of") + `, ` + letterColumns + `, ` + contentColumns + `
 		FROM (SELECT * FROM coroner.letter l WHERE ` + q.where() + ` ORDER BY id OFFSET 0) l
 		CROSS JOIN LATERAL (SELECT * FROM coroner.dlq WHERE id = l.dlq_id LIMIT 1) q
 		CROSS JOIN LATERAL (SELECT * FROM coroner.letter_group WHERE id = l.group_id LIMIT 1) g` + contentJoin + `ORDER BY l.id`
 	r := Record{Format: RecordFormat}
 	var content Content
 	var parentAt, originalAt pgtype.Timestamptz
-	targets := append(append([]any{&r.FirstID, &r.Parent.FirstID, &parentAt, &r.Original.FirstID, &originalAt}, r.Letter.targets()...), content.targets()...)
+	targets := append(append([]any{&r.Store, &r.FirstID, &r.Parent.FirstID, &parentAt, &r.Original.FirstID, &originalAt}, r.Letter.targets()...), content.targets()...)
 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

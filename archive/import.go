@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -21,7 +22,7 @@ type Imported struct {
 }
 
 // Import stores the prepared records that are not stored yet: all of them, or after an error none.
-// No route or handler sees them. A failed import can leave DLQs registered, and groups that no view shows.
+// No route or handler sees them. A failed import can leave DLQs and groups that no view shows.
 func (s *Store) Import(ctx context.Context, act triage.Act, name string, parts iter.Seq2[[]*Record, error]) (Imported, error) {
 	pooled, err := s.pool.Acquire(ctx)
 	if err != nil {
@@ -31,6 +32,11 @@ func (s *Store) Import(ctx context.Context, act triage.Act, name string, parts i
 	defer im.conn.Close(ctx)
 	// The lock keeps two imports from each adding the same letter. The input may be a slow pipe.
 	_, err = im.conn.Exec(ctx, fmt.Sprintf(`%s; SET LOCAL idle_in_transaction_session_timeout = '1h'; SELECT pg_advisory_xact_lock(%d)`, beginQuery, importLock))
+	if err == nil {
+		err = im.conn.QueryRow(ctx, `
+			SELECT store_id::text, CASE WHEN EXISTS (SELECT FROM coroner.groups WHERE deleted > 0) THEN nextval('coroner.letter_id_seq') - 1 ELSE 0 END
+			FROM coroner.compatibility`).Scan(&im.storeID, &im.lastID)
+	}
 	if err != nil {
 		return Imported{}, fmt.Errorf("import: %w", err)
 	}
@@ -56,9 +62,11 @@ func (s *Store) Import(ctx context.Context, act triage.Act, name string, parts i
 
 type importer struct {
 	Imported
-	store *Store
-	conn  *pgx.Conn // in the import's transaction
-	dlqs  map[triage.DLQ]*triage.Subscription
+	store   *Store
+	storeID string
+	lastID  int64     // no later letter can have been deleted
+	conn    *pgx.Conn // in the import's transaction
+	dlqs    map[triage.DLQ]*triage.Subscription
 }
 
 // history is what an imported letter brings with it.
@@ -66,6 +74,7 @@ type history struct {
 	firstID              int64
 	receivedAt, erasedAt time.Time
 	bodySize             int
+	provenance           provenance
 }
 
 func (im *importer) add(ctx context.Context, records []*Record) error {
@@ -89,7 +98,10 @@ func (im *importer) add(ctx context.Context, records []*Record) error {
 		}
 		batches[len(batches)-1].Letters = append(batches[len(batches)-1].Letters, r.letter)
 		r.letter.ParentID = stored[r.Parent.comparable()]
-		h := &history{firstID: r.FirstID, receivedAt: r.key().ReceivedAt, bodySize: r.BodySize}
+		h := &history{firstID: r.FirstID, receivedAt: r.key().ReceivedAt, bodySize: r.BodySize, provenance: imported}
+		if ids[i] <= im.lastID {
+			h.provenance = returned
+		}
 		if r.ErasedAt != nil {
 			h.erasedAt = *r.ErasedAt
 		}
@@ -118,7 +130,8 @@ func (im *importer) add(ctx context.Context, records []*Record) error {
 	return im.conn.SendBatch(ctx, &b).Close()
 }
 
-// lookUp returns the ids of the letters that records are or refer to, as far as they are stored, and a new id for each record.
+// lookUp returns the ids of the letters that records are or refer to, as far as they are stored, and an id for each
+// record. One that this store has deleted gets its old id back, and with that the links to it.
 func (im *importer) lookUp(ctx context.Context, records []*Record) (stored map[RecordKey]int64, ids []int64, err error) {
 	var firstIDs []int64
 	var times []time.Time
@@ -141,6 +154,25 @@ func (im *importer) lookUp(ctx context.Context, records []*Record) (stored map[R
 			LIMIT 1) l`, firstIDs, times,
 	).Query(forEachRow(func() { stored[key.comparable()] = id }, &key.FirstID, &key.ReceivedAt, &id))
 	b.Queue(`SELECT `+newLetterIDs, len(records)).QueryRow(func(row pgx.Row) error { return row.Scan(&ids) })
+	var own []int64
+	for _, r := range records {
+		if own = append(own, 0); r.Store == im.storeID {
+			own[len(own)-1] = r.ID
+		}
+	}
+	if slices.Max(own) > 0 {
+		var n int
+		given := map[int64]bool{}
+		// A database that was restored from a backup may never have had the letter, or its id.
+		b.Queue(`
+			SELECT n, id FROM unnest($1::bigint[]) WITH ORDINALITY AS own (id, n)
+			WHERE id > 0 AND id <= $2 AND (SELECT true FROM coroner.letter WHERE id = own.id) IS NULL`, own, im.lastID,
+		).Query(forEachRow(func() {
+			if !given[id] {
+				ids[n-1], given[id] = id, true
+			}
+		}, &n, &id))
+	}
 	if err := im.conn.SendBatch(ctx, &b).Close(); err != nil {
 		return nil, nil, err
 	}
@@ -152,12 +184,12 @@ func (im *importer) register(ctx context.Context, dlq triage.DLQ) (*triage.Subsc
 	if sub := im.dlqs[dlq]; sub != nil {
 		return sub, nil
 	}
-	if err := im.store.Register(ctx, dlq.Source, dlq.Vhost, []string{dlq.Queue}); err != nil {
-		return nil, err
-	}
 	sub := &triage.Subscription{DLQ: dlq}
 	im.dlqs[dlq] = sub
-	return sub, im.store.pool.QueryRow(ctx, `SELECT id FROM coroner.dlq WHERE (source, vhost, queue) = ($1, $2, $3)`, dlq.Source, dlq.Vhost, dlq.Queue).Scan(&sub.ID)
+	return sub, im.store.durably(ctx, func(b *pgx.Batch) {
+		b.Queue(`INSERT INTO coroner.dlq (source, vhost, queue, imported) VALUES ($1, $2, $3, true) ON CONFLICT DO NOTHING`, dlq.Source, dlq.Vhost, dlq.Queue)
+		b.Queue(`SELECT id FROM coroner.dlq WHERE (source, vhost, queue) = ($1, $2, $3)`, dlq.Source, dlq.Vhost, dlq.Queue).Query(forEachRow(func() {}, &sub.ID))
+	})
 }
 
 func (im *importer) findGroups(ctx context.Context, batches []*triage.Batch, rows []row) error {

@@ -17,6 +17,7 @@ const RecordFormat = 1
 type Record struct {
 	Format int `json:"format"`
 	Letter
+	Store string `json:"store"` // that exported it, and where ID holds
 	// FirstID and ReceivedAt identify the letter in any store.
 	FirstID  int64     `json:"first_id"`
 	Parent   RecordKey `json:"parent,omitzero"`

@@ -50,10 +50,11 @@ func (s *Store) Unawaited(ctx context.Context, ids []int64) ([]int64, error) {
 	return free, nil
 }
 
-// webhooksInUse allows a day for a replica to be down.
+// webhooksInUse allows a day for a replica to be down. While all are, any webhook may come back.
 const webhooksInUse = `
-	SELECT unnest(webhooks) FROM coroner.replica
-	UNION SELECT id FROM coroner.lane WHERE kind = 'feed' AND taken_at > now() - interval '1 day'`
+	SELECT lane_id FROM coroner.webhook
+	WHERE used_at > now() - interval '1 day' OR lane_id IN (SELECT unnest(webhooks) FROM coroner.replica)
+	   OR NOT EXISTS (SELECT FROM coroner.replica WHERE expires_at > now())`
 
 // DropDeliveries cancels what each_letter webhooks have yet to get of letters, and ends the turn of a
 // replica that may have read them ahead. It reads all that is pending, so give it many at once.

@@ -58,7 +58,7 @@ func queueGroupSubjects(b *pgx.Batch, lease triage.Lease, look Look, c *alert.Ch
 			SELECT subject FROM coroner.watch WHERE $2 AND lane_id = $1 AND active)
 		SELECT `+groupColumns+`, (SELECT state FROM coroner.watch WHERE lane_id = $1 AND subject = g.id),
 		       t.version > (SELECT seen FROM hook), (SELECT queue FROM coroner.dlq WHERE id = t.dlq_id), t.route,
-		       t.letters, t.open, t.scheduled, t.opened, t.looping, t.gave_up, coalesce(t.last_seen, now())
+		       t.letters - t.imported, t.open, t.scheduled, t.opened, t.looping, t.gave_up, coalesce(t.last_seen, now())
 		FROM coroner.stream_total t JOIN coroner.letter_group g ON g.id = t.group_id
 		WHERE t.group_id = ANY (ARRAY(SELECT group_id FROM wanted))
 		ORDER BY g.id`, lease.ID(), look >= AlsoActive, look == Everything,

@@ -4,7 +4,8 @@
 CREATE TABLE coroner.compatibility (
     singleton      boolean PRIMARY KEY DEFAULT true CHECK (singleton),
     oldest_schema  integer NOT NULL,
-    oldest_release text    NOT NULL
+    oldest_release text    NOT NULL,
+    store_id       uuid    NOT NULL DEFAULT gen_random_uuid() -- by which it knows its own exports
 );
 INSERT INTO coroner.compatibility (oldest_schema, oldest_release) VALUES (5, '0.1.0');
 
@@ -30,6 +31,7 @@ CREATE TABLE coroner.dlq (
     excused    integer NOT NULL DEFAULT 0, -- unclean when a hold was last lifted
     faults     integer NOT NULL DEFAULT 0,
     paused     boolean NOT NULL DEFAULT false,
+    imported   boolean NOT NULL DEFAULT false, -- an import made this row
     held       text,
     problem    text,
     asked_at   timestamptz,                -- when a canary last asked whether it is drained

@@ -11,10 +11,11 @@ CREATE TABLE coroner.count_delta (
     letters     bigint  NOT NULL DEFAULT 0,
     open        bigint  NOT NULL DEFAULT 0,
     scheduled   bigint  NOT NULL DEFAULT 0,
-    opened      bigint  NOT NULL DEFAULT 0, -- this and the rest never fall
+    opened      bigint  NOT NULL DEFAULT 0, -- this and the next three never fall
     looping     bigint  NOT NULL DEFAULT 0,
     gave_up     bigint  NOT NULL DEFAULT 0,
-    deleted     bigint  NOT NULL DEFAULT 0
+    imported    bigint  NOT NULL DEFAULT 0, -- of letters; no alert is about these
+    deleted     bigint  NOT NULL DEFAULT 0  -- falls when a deleted letter is imported again
 );
 
 -- A stream is the letters of a group that came from one DLQ and took one route.
@@ -29,6 +30,7 @@ CREATE TABLE coroner.stream_total (
     opened     bigint  NOT NULL,
     looping    bigint  NOT NULL,
     gave_up    bigint  NOT NULL,
+    imported   bigint  NOT NULL,
     deleted    bigint  NOT NULL,
     first_seen timestamptz,
     last_seen  timestamptz,

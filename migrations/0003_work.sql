@@ -89,6 +89,7 @@ CREATE TABLE coroner.webhook (
     each_letter  boolean NOT NULL,
     seen         bigint  NOT NULL,           -- the pulse.version that its watches are up to
     seen_at      timestamptz NOT NULL DEFAULT now(),
+    used_at      timestamptz NOT NULL DEFAULT now(), -- when a replica last had it, to the hour
     due_at       timestamptz,                -- of the first of them
     pending      integer NOT NULL DEFAULT 0, -- how many have news
     delivered    bigint  NOT NULL DEFAULT 0,

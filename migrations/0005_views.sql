@@ -168,7 +168,8 @@ SELECT q.source, q.vhost, q.queue AS dlq,
        r.name AS replica,
        coalesce(q.held, q.problem) AS problem
 FROM coroner.dlq q
-LEFT JOIN coroner.replica r ON r.token = q.holder AND r.expires_at > now();
+LEFT JOIN coroner.replica r ON r.token = q.holder AND r.expires_at > now()
+WHERE NOT q.imported OR q.epoch > 0 OR q.paused OR q.problem IS NOT NULL;
 
 COMMENT ON VIEW coroner.dlqs IS 'One row per DLQ that Coroner has been told to drain.';
 COMMENT ON COLUMN coroner.dlqs.source IS 'The name of the broker and vhost.';
@@ -238,7 +239,11 @@ LATERAL (
     SELECT coalesce(array_agg(n.name ORDER BY n.name), '{}') AS targets, coalesce(sum(confirmed), 0)::bigint AS sent,
            coalesce(sum((SELECT count(*) FROM coroner.replay_death WHERE flow_id = f.id)), 0)::bigint AS died_again,
            coalesce(sum(failed), 0)::bigint AS failed, coalesce(sum(pending), 0)::bigint AS pending,
-           min(n.name || ': ' || coalesce(n.problem, f.problem)) FILTER (WHERE NOT done) AS waiting_for
+           min(n.name || ': ' || coalesce(n.problem, f.problem, CASE
+               WHEN greatest(r.created_at, n.taken_at, n.rest_until) < now() - interval '5 seconds'
+                    AND NOT EXISTS (SELECT FROM coroner.replica WHERE token = n.holder AND expires_at > now())
+               THEN format('no running replica has taken it up; check that one has the source %s with the vhost %s', n.source, n.vhost)
+           END)) FILTER (WHERE NOT done) AS waiting_for
     FROM coroner.flow f JOIN coroner.lane n ON n.id = f.lane_id
     WHERE f.replay_id = r.id
 ) f;

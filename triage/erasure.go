@@ -11,7 +11,7 @@ import (
 const Erased = "(erased)"
 
 // contentKeys lists the selector's keys whose values come from messages.
-var contentKeys = []string{"contains", "header", "error", "routing_key", "type"}
+var contentKeys = []string{"contains", "header", "error", "routing_key"}
 
 // Redacted is String without the values that come from messages.
 func (s *Selector) Redacted() string {
@@ -24,24 +24,16 @@ func (s *Selector) Redacted() string {
 	return redacted.String()
 }
 
-// Traces returns a regular expression, for Go and PostgreSQL alike, that matches what the
-// selector looks for as it would stand in a note or in another selector. It is "" if there is nothing.
+// Traces returns a regular expression, for Go and PostgreSQL alike, that matches what the selector looks for
+// as it would stand in a note or in another selector, or "". Of a term other than contains it takes only the
+// whole flag, since the value alone may be an ordinary word.
 func (s *Selector) Traces() string {
-	// A shorter value says too little of anyone, and would match ordinary words.
-	const shortest = 6
 	var texts []string
 	for _, term := range s.Terms {
-		values := []string{term.Value}
-		if _, value, hasValue := strings.Cut(term.Value, "="); term.Key == "header" && hasValue {
-			values = append(values, value)
-		}
-		for _, value := range values {
-			if term.Key == "contains" || term.Key != "type" && slices.Contains(contentKeys, term.Key) && len(strings.Trim(value, "*")) >= shortest {
-				if term.Key != "contains" {
-					value = strings.Trim(value, "*")
-				}
-				texts = append(texts, regexp.QuoteMeta(value), regexp.QuoteMeta(strings.ReplaceAll(value, "'", `'\''`)))
-			}
+		if term.Key == "contains" {
+			texts = append(texts, regexp.QuoteMeta(term.Value), regexp.QuoteMeta(strings.ReplaceAll(term.Value, "'", `'\''`)))
+		} else if slices.Contains(contentKeys, term.Key) {
+			texts = append(texts, regexp.QuoteMeta((&Selector{Terms: []Term{term}}).String()))
 		}
 	}
 	slices.SortFunc(texts, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })

@@ -81,8 +81,8 @@ func TestAnErasureLeavesNoTraceOfWhatItLookedFor(t *testing.T) {
 	assert.Equal(t, want, s.Redacted())
 	assert.Equal(t, want, regexp.MustCompile(ContentTerms).ReplaceAllString(s.String(), "${1}'(erased)'"))
 	traces := regexp.MustCompile(s.Traces())
-	assert.Equal(t, "--origin orders --contains '_' --header '_' --error '*_*' --routing-key eu", traces.ReplaceAllString(s.String(), "_"))
-	assert.Equal(t, "_ is _, in the eu", traces.ReplaceAllString("o'neil (x) is c-40771, in the eu", "_"))
+	assert.Equal(t, "--origin orders --contains '_' _ _ _", traces.ReplaceAllString(s.String(), "_"))
+	assert.Equal(t, "_ is in the eu", traces.ReplaceAllString("o'neil (x) is in the eu", "_"))
 }
 
 func TestWhichRetentionApplies(t *testing.T) {
@@ -91,6 +91,8 @@ func TestWhichRetentionApplies(t *testing.T) {
 	assert.Equal(t, Keep{30, 7}, r.Keep(Archived, Keep{}, false))
 	assert.Equal(t, Keep{365, 0}, r.Keep(Archived, Keep{Letters: 365}, false), "a route keeps its letters whole")
 	assert.Equal(t, Keep{30, 1}, r.Keep(Archived, Keep{Payloads: 1}, false))
+	assert.Equal(t, Keep{90, 90}, r.Keep(Archived, Keep{Payloads: 90}, false), "a payload cannot outlast its letter")
+	assert.Equal(t, Keep{90, 90}, r.Keep(Archived, Keep{Payloads: 90}, true))
 	assert.Equal(t, Keep{365, 365}, r.Keep(Archived, Keep{Letters: 365}, true), "renaming a route deletes nothing early")
 	assert.Equal(t, Keep{30, 7}, r.Keep(Archived, Keep{Letters: 1}, true))
 	assert.Equal(t, Keep{}, new(Retention).Keep(Archived, Keep{Letters: 1}, true), "nothing is deleted unless the settings say so")

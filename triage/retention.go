@@ -33,14 +33,14 @@ func (r *Rules) Keeps() map[string]Keep {
 // asks for. If it is gone, what it last asked for can only make the times longer.
 func (r *Retention) Keep(state State, asked Keep, isGone bool) Keep {
 	keep := r.States[state]
-	switch {
-	case state != Archived || asked == Keep{}:
+	if state != Archived || asked == (Keep{}) {
 		return keep
-	case !isGone:
-		return Keep{cmp.Or(asked.Letters, keep.Letters), asked.Payloads}
 	}
 	if keep.Letters > 0 {
-		keep.Letters = max(keep.Letters, asked.Letters)
+		keep.Letters = max(keep.Letters, asked.Letters, asked.Payloads)
+	}
+	if !isGone {
+		return Keep{cmp.Or(asked.Letters, keep.Letters), asked.Payloads}
 	}
 	if keep.Payloads > 0 {
 		keep.Payloads = max(keep.Payloads, cmp.Or(asked.Payloads, asked.Letters))

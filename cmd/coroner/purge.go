@@ -50,7 +50,7 @@ func newPurge(env config.Env) *cobra.Command {
 			}
 			t := newTable(cmd.OutOrStdout())
 			if t.line("%s %s.", done, triage.Plural(purge.Letters, "closed letter")); purge.Awaited > 0 {
-				t.line("Kept: %s that a webhook or a replay has yet to take.", triage.Plural(purge.Awaited, "letter"))
+				t.line("Kept: %s that a webhook or a replay has yet to take; see `coroner webhooks` and `coroner replays`.", triage.Plural(purge.Awaited, "letter"))
 			}
 			return t.Flush()
 		})

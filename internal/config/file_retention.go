@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"math"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"go.yaml.in/yaml/v4"
@@ -38,8 +39,8 @@ func readKeep(f fields) (keep triage.Keep) {
 
 func parseSize(text string) (int64, error) {
 	size, err := humanize.ParseBytes(text)
-	if err != nil || size < 1e6 || size > math.MaxInt64 {
-		return 0, errors.New("is not a size from 1MB; write it as 500MB, 50GB or 1TiB")
+	if err != nil || strings.Contains(text, ",") || size < 1e6 || size > math.MaxInt64 {
+		return 0, errors.New("is not a size from 1MB; write it as 500MB, 1.5GB or 1TiB")
 	}
 	return int64(size), nil
 }

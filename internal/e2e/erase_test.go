@@ -20,7 +20,7 @@ import (
 // tablesWith returns the tables in which text stands, as text or as bytes. It includes the planner's statistics.
 func (s *site) tablesWith(text string) (tables []string) {
 	s.exec(`ANALYZE`)
-	for _, table := range append(column[string](s, `SELECT 'coroner.' || tablename FROM pg_tables WHERE schemaname = 'coroner' ORDER BY 1`), "pg_stats") {
+	for _, table := range append(column[string](s, `SELECT 'coroner.' || tablename FROM pg_tables WHERE schemaname = 'coroner' ORDER BY 1`), "(SELECT * FROM pg_stats WHERE schemaname = 'coroner')") {
 		if value[bool](s, `SELECT EXISTS (SELECT FROM `+table+` r WHERE strpos(r::text, $1) > 0 OR strpos(r::text, $2) > 0)`, text, hex.EncodeToString([]byte(text))) {
 			tables = append(tables, strings.TrimPrefix(table, "coroner."))
 		}
@@ -95,6 +95,25 @@ routes: [{name: retry, match: {origin: retried}, republish: {delay: 0s}, webhook
 	s.requireCountsAgree()
 }
 
+func TestEraseFindsNumbersAndLeavesOtherLettersSelectable(t *testing.T) {
+	t.Parallel()
+	s := newSiteWithDLQ(t, harness.Classic)
+	for _, origin := range []string{"staging", "live"} {
+		s.rejected(origin, harness.Classic, 2, func(i int) amqp.Publishing {
+			return amqp.Publishing{Type: "order.created", Headers: amqp.Table{"event": "order.created", "customer": int64(48151623 + i)}}
+		})
+	}
+	s.serve()
+	s.awaitStored(4)
+	s.run(0, "silence", "--type", "order.created", "--reason", "rejected")
+	assert.Contains(t, s.run(0, "erase", "--origin", "staging", "--header", "event=order.created", "--yes"), "Erased 2 letters")
+	assert.Contains(t, s.run(0, "erase", "--origin", "nothing", "--contains", "rejected", "--yes"), "Erased 0 letters")
+	assert.Contains(t, s.run(0, "silence", "list"), "--type order.created --reason rejected")
+	assert.Contains(t, s.run(0, "erase", "--contains", "48151623", "--yes"), "Erased 1 letter")
+	assert.Empty(t, s.tablesWith("48151623"))
+	assert.Contains(t, s.run(0, "replay", "--type", "order.created", "--dry-run"), "1 letter to send")
+}
+
 func TestErasingOneAttemptErasesThemAll(t *testing.T) {
 	t.Parallel()
 	s := newSiteWithDLQ(t, harness.Classic)
@@ -107,6 +126,9 @@ func TestErasingOneAttemptErasesThemAll(t *testing.T) {
 	s.awaitState(triage.Open, 2)
 	s.run(0, "replay", "--contains", "customer0", "--to", "nowhere", "--yes", "--detach")
 	middle := value[int](s, `SELECT id FROM coroner.dead_letters WHERE attempt = 1 AND body_text = 'customer0'`)
+	s.exec(fmt.Sprintf(`ALTER TABLE coroner.letter ADD CONSTRAINT interruption CHECK (erased_at IS NULL OR id = %d)`, middle))
+	assert.Contains(t, s.run(1, "erase", "--id", fmt.Sprint(middle), "--yes"), "run it again")
+	s.exec(`ALTER TABLE coroner.letter DROP CONSTRAINT interruption`)
 	assert.Contains(t, s.run(0, "erase", "--id", fmt.Sprint(middle), "--yes"), "Erased 3 letters (2 as other attempts")
 	assert.Empty(t, s.tablesWith("customer0"))
 	assert.Empty(t, s.tablesWith("kind0"))

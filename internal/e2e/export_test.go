@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"coroner/consumer"
 	"coroner/internal/harness"
 	"coroner/triage"
 	"coroner/triage/wire/wiretest"
@@ -71,12 +72,32 @@ routes: [{name: retry, match: {origin: retried}, republish: {delay: 0s, max_atte
 	require.Equal(t, want, s.contents())
 	assert.Contains(t, s.run(2, "export", "-o", filepath.Join(dir, "a.jsonl")), "--force")
 
+	s.run(0, "purge", "--all", "--yes")
+	assert.Contains(t, s.run(0, "import", filepath.Join(dir, "a.jsonl")), "Imported 3 letters")
+	require.Equal(t, want, s.contents(), "what was purged comes back with its links, and is counted once")
+
 	text := s.run(0, "export", "--all")
 	empty := newSite(t)
 	empty.must(empty.Migrate())
 	empty.Settings.Input = strings.NewReader(text + "{\n")
 	assert.Contains(t, empty.run(1, "import", "-"), "nothing was imported from standard input: line 1209 ends in the middle")
 	assert.Empty(t, empty.contents())
+	assert.Empty(t, column[string](empty, `SELECT dlq FROM coroner.dlqs`))
+}
+
+func TestAnImportFromElsewhereRaisesNoAlertAndItsReplaySaysWhatItLacks(t *testing.T) {
+	elsewhere, _ := newBacklog(t, 3)
+	s := newSiteWithDLQ(t, harness.Classic)
+	chat := s.receiver("slack")
+	s.configure("{webhooks: {chat: " + chat.yaml(quickly) + "}, routes: [{name: all, webhook: chat}]}")
+	s.awaitStatus(s.serve(), dlq, consumer.Draining)
+	s.Settings.Input = strings.NewReader(strings.ReplaceAll(elsewhere.run(0, "export"), `"state"`, `"route":"all","state"`))
+	s.run(0, "import", "-")
+	s.run(0, "replay", "--all", "--yes", "--detach")
+	s.awaitCount(1, `SELECT count(*) FROM coroner.replays WHERE strpos(problem, 'has the source default with the vhost ' || $1) > 0`, elsewhere.Vhost.Name)
+	s.kill(dlq, 1, harness.Orders("m", 100))
+	chat.await("1 maxlen")
+	assert.Len(t, chat.Posts(), 1)
 }
 
 func TestImportedLettersCanBeReplayedAndAreNotRouted(t *testing.T) {

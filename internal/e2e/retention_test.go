@@ -97,8 +97,10 @@ routes: [{name: fed, match: {origin: fed}, archive: {}, webhook: ledger}, {name:
 	for _, origin := range []string{"fed", "done", "open"} {
 		s.rejected(origin, harness.Classic, 5, harness.Orders(origin, 100))
 	}
-	s.serve()
+	p := s.serve()
 	s.awaitStored(15)
+	s.must(p.Stop())
+	s.exec(`UPDATE coroner.webhook SET used_at = now() - interval '2 days'`)
 
 	assert.Contains(t, s.run(2, "purge", "--yes"), "--all")
 	assert.Contains(t, s.run(2, "purge", "--state", "open", "--yes"), "only closed letters")
@@ -109,6 +111,7 @@ routes: [{name: fed, match: {origin: fed}, archive: {}, webhook: ledger}, {name:
 	s.awaitKept("fed 5 5", "open 5 5")
 
 	ledger.Answer(nil)
+	s.serve()
 	s.run(0, "webhooks", "retry", "ledger")
 	s.awaitFed(15)
 	assert.Len(t, ledger.letters(), 5)

@@ -23,40 +23,38 @@ type Erasure struct {
 	UnsearchedIDs []int64 `json:"unsearched_ids"` // the first of them
 
 	selector *triage.Selector
-	ids      []int64
+	ids, kin []int64
 }
 
 // PlanErasure chooses the selected letters in any state, with their other attempts.
 func PlanErasure(ctx context.Context, store *archive.Store, selector *triage.Selector) (*Erasure, error) {
 	const mostListed = 1000
 	e := &Erasure{selector: selector, UnsearchedIDs: []int64{}}
-	var unsure []int64
-	err := store.Search(ctx, selector, func(id int64, found bool) {
-		if found {
-			e.ids = append(e.ids, id)
-		} else {
-			unsure = append(unsure, id)
-		}
-	})
-	if err != nil {
+	matches := map[archive.Match][]int64{}
+	if err := store.Search(ctx, selector, func(id int64, m archive.Match) { matches[m] = append(matches[m], id) }); err != nil {
 		return nil, err
 	}
-	selected := len(e.ids)
-	kin, err := store.Kin(ctx, e.ids)
-	e.ids = append(e.ids, kin...)
-	slices.Sort(e.ids)
-	e.ids = slices.Compact(e.ids)
-	e.Letters, e.Kin = len(e.ids), len(e.ids)-selected
+	kin, err := store.Kin(ctx, slices.Concat(matches[archive.Found], matches[archive.ErasedAlready]))
+	for _, ids := range [][]int64{matches[archive.Found], matches[archive.Unsure], kin} {
+		slices.Sort(ids)
+	}
+	e.ids = matches[archive.Found]
+	e.kin = slices.DeleteFunc(slices.Compact(kin), func(id int64) bool { return isAmong(e.ids, id) })
+	e.Letters, e.Kin = len(e.ids)+len(e.kin), len(e.kin)
 
-	slices.Sort(unsure)
-	for _, id := range unsure {
-		if _, isErased := slices.BinarySearch(e.ids, id); !isErased {
+	for _, id := range matches[archive.Unsure] {
+		if !isAmong(e.kin, id) {
 			if e.Unsearched++; e.Unsearched <= mostListed {
 				e.UnsearchedIDs = append(e.UnsearchedIDs, id)
 			}
 		}
 	}
 	return e, err
+}
+
+func isAmong(sorted []int64, id int64) bool {
+	_, found := slices.BinarySearch(sorted, id)
+	return found
 }
 
 // Apply erases the letters, and then the search text from notes and selectors, also if there are no
@@ -72,7 +70,7 @@ func (e *Erasure) Apply(ctx context.Context, store *archive.Store, act triage.Ac
 	}
 	var mu sync.Mutex
 	touched := map[int64]bool{}
-	erased, err := retention.InBatches(ctx, store, e.ids, removalsAtOnce, func(ctx context.Context, ids []int64) (int, error) {
+	erase := func(ctx context.Context, ids []int64) (int, error) {
 		groups, err := store.Erase(context.WithoutCancel(ctx), ids, entry) // a second run could not find these groups
 		mu.Lock()
 		defer mu.Unlock()
@@ -80,6 +78,13 @@ func (e *Erasure) Apply(ctx context.Context, store *archive.Store, act triage.Ac
 			touched[group] = true
 		}
 		return len(groups), err
-	})
+	}
+	// The others go first, since a second run finds them only through the selected letters.
+	erased, err := retention.InBatches(ctx, store, e.kin, removalsAtOnce, erase)
+	if err == nil {
+		var selected int
+		selected, err = retention.InBatches(ctx, store, e.ids, removalsAtOnce, erase)
+		erased += selected
+	}
 	return erased, errors.Join(err, store.Scrub(context.WithoutCancel(ctx), slices.Collect(maps.Keys(touched)), traces))
 }

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-
 	"strings"
 
 	"coroner/internal/ops"
