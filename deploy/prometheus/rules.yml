@@ -150,3 +150,23 @@ groups:
         annotations:
           summary: '{{ $labels.instance }} refused its config file, and would not start with it'
           description: Run `coroner check`.
+
+  # These have data only for a source with a management URL.
+  - name: coroner-broker
+    interval: 1m
+    rules:
+      - alert: CoronerBrokerLosesLetters
+        expr: max by (job, source) (coroner_doctor_findings{severity="loss"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The broker of {{ $labels.source }} can lose dead letters before Coroner gets them
+          description: Run `coroner doctor` for the queues and the fix.
+
+      - alert: CoronerManagementDown
+        expr: max by (job, source) (coroner_management_up) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Coroner cannot read the management API of {{ $labels.source }}
+          description: Draining goes on, but no new DLQ is discovered. Run `coroner doctor` for the cause.

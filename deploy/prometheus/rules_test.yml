@@ -141,3 +141,20 @@ tests:
           - {value: 1, labels: 'ALERTS{alertname="CoronerStoreNearBudget",alertstate="firing",severity="warning",job="c"}'}
           - {value: 1, labels: 'ALERTS{alertname="CoronerOpenLettersOld",alertstate="firing",severity="info",job="c"}'}
           - {value: 1, labels: 'ALERTS{alertname="CoronerConfigRefused",alertstate="firing",severity="warning",job="c",instance="b"}'}
+
+  - name: a broker that loses letters or cannot be examined, but not one with hints
+    interval: 1m
+    input_series:
+      - {series: 'coroner_ready{job="c"}', values: 1x20}
+      - {series: 'coroner_doctor_findings{job="c",source="lossy",severity="loss"}', values: 2x20}
+      - {series: 'coroner_doctor_findings{job="c",source="fine",severity="loss"}', values: 0x20}
+      - {series: 'coroner_doctor_findings{job="c",source="fine",severity="hint"}', values: 9x20}
+      - {series: 'coroner_management_up{job="c",instance="a",source="fine"}', values: 1x20}
+      - {series: 'coroner_management_up{job="c",instance="b",source="fine"}', values: 0x20}
+      - {series: 'coroner_management_up{job="c",instance="a",source="down"}', values: 0x20}
+    promql_expr_test:
+      - expr: ALERTS
+        eval_time: 15m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="CoronerBrokerLosesLetters",alertstate="firing",severity="warning",job="c",source="lossy"}'}
+          - {value: 1, labels: 'ALERTS{alertname="CoronerManagementDown",alertstate="firing",severity="warning",job="c",source="down"}'}

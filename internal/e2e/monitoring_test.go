@@ -18,6 +18,7 @@ import (
 
 	"coroner/internal/harness"
 	"coroner/internal/rig"
+	"coroner/internal/rig/rigtest"
 )
 
 type promRule struct {
@@ -178,6 +179,7 @@ webhooks: {chat: %s}
 notify: chat
 routes: [{name: large, when: body.amount > 5000, republish: {}}]
 retention: {archived: 30d, size_budget: 1GB}`, s.receiver("slack").yaml(quickly)))
+	s.Settings.Extra = []string{"CORONER_MANAGEMENT_URL=" + rigtest.Broker(t).ManagementURL}
 	s.fill(3)
 	p := s.serve()
 	s.awaitStored(3)
