@@ -77,7 +77,7 @@ func withParameters(raw string, pairs ...string) string {
 	return base + "?" + query.Encode()
 }
 
-// workADay has two replicas and the commands do every kind of work in a migrated
+// workADay has two replicas, the commands and the console do their work in a migrated
 // site, and checks that nothing was refused or had to be tried again.
 func (s *site) workADay() {
 	t, earlier := s.t, len(s.Processes())
@@ -97,6 +97,7 @@ routes:
 		return amqp.Publishing{MessageId: fmt.Sprint("o-", i), Body: bytes.Repeat([]byte("order "), 20_000)}
 	})
 	billing, orders := s.consume("billing", accept), s.consume("orders", accept)
+	s.Settings.Extra = []string{"CORONER_ADMIN_TOKEN=" + adminToken}
 	first := s.start("serve", "--no-migrate")
 	s.must(s.NextReplica())
 	second := s.start("serve", "--no-migrate")
@@ -119,6 +120,10 @@ routes:
 		"pause " + dlq, "resume " + dlq, "migrate",
 	} {
 		s.run(0, strings.Fields(command)...)
+	}
+	admin := s.visit(adminToken)
+	for _, page := range []string{"/", "/groups/" + group, "/letters", "/letters/" + id, "/replays", "/silences", "/webhooks", "/audit", "/api/v1/groups"} {
+		admin.get("%s", page)
 	}
 	s.awaitCount(0, `SELECT count(*) FROM coroner.dead_letters WHERE route = 'stale'`)
 	s.must(first.Stop())
