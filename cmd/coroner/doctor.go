@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"coroner/archive"
+	"coroner/consumer"
 	"coroner/internal/config"
 	"coroner/internal/doctor"
 	"coroner/internal/ops"
@@ -136,7 +138,8 @@ func (f *doctorFlags) patients(env config.Env) (patients []ops.Patient, unchecke
 	}
 	var all []ops.Patient
 	// A file may use the environment's URLs for a source of its own.
-	if env.HasSource() || len(c.Sources) == 0 {
+	isInFile := slices.ContainsFunc(c.Sources, func(s consumer.Source) bool { return s.Management.String() == own.Management.String() })
+	if env.HasSource() || len(c.Sources) == 0 || own.Management.IsSet() && !isInFile {
 		all = append(all, ops.Patient{Source: own, HasEndpoint: hasEndpoint})
 	}
 	for _, source := range c.Sources {

@@ -34,7 +34,11 @@ func (e *exam) checkLifetime(q *topology.Queue) {
 		evidence = append(evidence, "it is not durable, so it goes when its node restarts")
 	}
 	if len(evidence) > 0 {
-		e.find(Loss, DLQTransient, q, "It is a DLQ that the broker deletes, with the letters that it holds.", evidence...).
+		isTap := q.IsTarget && !e.reliedOn[q]
+		if isTap {
+			evidence = append(evidence, "its origins also reach a lasting DLQ, so it may only be a listener")
+		}
+		e.find(severityIf(isTap, Warning, Loss), DLQTransient, q, "It is a DLQ that the broker deletes, with the letters that it holds.", evidence...).
 			advise("Move its messages, and declare it again as durable, and neither exclusive nor auto-delete.")
 	}
 	if q.Expires.IsSet() {

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"coroner/internal/topology"
@@ -96,17 +97,25 @@ type exam struct {
 	soleDLQs   map[*topology.Exchange]*topology.Queue
 	readable   *topology.Permissions
 	fedLoosely map[*topology.Queue]bool // by a queue that does not wait for its confirm
+	reliedOn   map[*topology.Queue]bool // for letters that reach no lasting DLQ
 }
 
 func newExam(v *topology.Vhost, version topology.Version, setup Setup) *exam {
 	e := &exam{
 		Vhost: v, version: version, plan: setup.Plans[v.Name], script: script{setup.API, v.Name},
 		cycles: map[*topology.Cycle]cycleMembers{}, circular: map[cycleRoute]bool{},
-		soleDLQs: map[*topology.Exchange]*topology.Queue{}, fedLoosely: map[*topology.Queue]bool{},
+		soleDLQs: map[*topology.Exchange]*topology.Queue{}, fedLoosely: map[*topology.Queue]bool{}, reliedOn: map[*topology.Queue]bool{},
 	}
 	e.eachRoute(func(q *topology.Queue) bool { return !q.IsAtLeastOnce() }, func(route *topology.Route) {
 		for _, q := range route.Queues {
 			e.fedLoosely[q] = true
+		}
+	})
+	e.eachRoute(func(*topology.Queue) bool { return true }, func(route *topology.Route) {
+		if !slices.ContainsFunc(route.Queues, func(q *topology.Queue) bool { return q.Role == topology.DLQ && q.Durable && !isTemporary(q) }) {
+			for _, q := range route.Queues {
+				e.reliedOn[q] = true
+			}
 		}
 	})
 	return e

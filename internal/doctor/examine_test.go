@@ -130,6 +130,8 @@ func TestFaultsAreFound(t *testing.T) {
 		toDLQ + "classic q; policy .* dlx=dlx ttl=5":                      "loss cycle q.dlq",
 		"classic q dlx=": "warning cycle q",
 
+		toDLQ + "classic q dlx=dlx; classic tap temporary; bind dlx - tap": "warning dlq-transient tap",
+		"quorom q ttl=5":                                       "warning cannot-tell q",
 		"classic q dlx= key=dead; quorum dead":                 "loss dlq-discards dead",
 		"classic q dlx= key=dead; classic dead ttl=5":          "loss dlq-discards dead",
 		"classic q dlx= key=dead; classic dead temporary":      "loss dlq-transient dead",
@@ -160,6 +162,7 @@ func TestRolesKeepDiscoveryFromLiveMessages(t *testing.T) {
 		"classic a ttl=5 dlx= key=b; classic b":                                                              "b: doubtful",
 		"classic a ttl=5 dlx= key=aDeadLetters; classic aDeadLetters":                                        "aDeadLetters: DLQ",
 		"classic a ttl=5 dlx= key=deadlines; classic deadlines":                                              "deadlines: doubtful",
+		toDLQ + "classic q; classic r.dlq; bind dlx - r.dlq; policy .* dlx=dlx ttl=5":                        "q.dlq: doubtful, r.dlq: doubtful",
 		"classic a dlx= key=b; classic b":                                                                    "b: DLQ",
 		"classic a dlx= key=b; classic b; bind amq.topic x b":                                                "",
 		"classic a.delay dlx= key=a; classic a":                                                              "a.delay: delay",

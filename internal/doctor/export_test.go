@@ -70,6 +70,12 @@ func TestVersionOfAnExportCanBeAssumedOrGiven(t *testing.T) {
 	assert.Equal(t, []string{"shop"}, r.Vhosts)
 }
 
+func TestSlipsInAnExportAreReported(t *testing.T) {
+	r, err := examineExport(strings.Replace(shop(t), `"vhost": "shop", "name": "orders.dlq"`, `"vhost": "Shop", "name": "orders.dlq"`, 1), topology.Assume{})
+	require.NoError(t, err)
+	assert.Regexp(t, `such as one to "orders.dlq".*vhost "Shop", which is not among`, strings.Join(r.Unchecked, " "))
+}
+
 func TestBadExportsAreRefusedWithTheCause(t *testing.T) {
 	for text, want := range map[string]string{
 		" \n":                         "is empty",

@@ -9,6 +9,10 @@ import (
 // checkQuorum looks for settings that do not do what they say for the queue's type.
 func (e *exam) checkQuorum(q *topology.Queue) {
 	e.checkAtLeastOnce(q)
+	if q.Type != topology.Classic && q.Type != topology.Quorum && q.Type != topology.Stream && !isTemporary(q) {
+		e.find(Warning, CannotTell, q, "Coroner cannot tell what becomes of its messages.", fmt.Sprintf("its type is %q", q.Type)).
+			advise("Correct the type, unless a plugin provides it.")
+	}
 	if q.Type != topology.Quorum {
 		return
 	}

@@ -30,8 +30,7 @@ func (e *exam) checkRouting(q *topology.Queue) {
 	}
 	if len(lost) > 0 {
 		e.unrouted(q, lost)
-	} else if !q.DeadLetterKey.IsSet() && q.Role == topology.Origin && len(q.Bindings) > 0 &&
-		e.Route(q.DLX.Value, topology.Traffic{Key: topology.Key(q.Name)}).Loses {
+	} else if !q.DeadLetterKey.IsSet() && q.Role == topology.Origin && len(q.Bindings) > 0 && e.Loses(q.DLX.Value, q.Name) {
 		f := e.find(Hint, DLXNameUnrouted, q, "A message sent straight to it, through the default exchange, would be lost when it dies.",
 			append(citeDLX(q), fmt.Sprintf("such a message has the key %q, for which the DLX has no route", q.Name))...)
 		f.Exchange = q.DLX.Value
@@ -85,6 +84,8 @@ func (e *exam) unrouted(q *topology.Queue, lost []topology.Path) {
 
 func describeLoss(path topology.Path) string {
 	switch {
+	case path.ByName:
+		return fmt.Sprintf("a dead letter with %s reaches a queue only if its key is that queue's name", path.Traffic)
 	case len(path.Queues) == 0:
 		return fmt.Sprintf("a dead letter with %s reaches no queue", path.Traffic)
 	case path.Traffic.Key.IsLiteral():

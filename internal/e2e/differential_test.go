@@ -209,7 +209,9 @@ func (m *maze) compare(v *topology.Vhost, q *topology.Queue, report *doctor.Repo
 				continue
 			}
 			path := q.Paths[i]
-			require.Subset(m.t, queueNames(path.Route), landed, about)
+			if !path.ByName {
+				require.Subset(m.t, queueNames(path.Route), landed, about)
+			}
 			if path.Traffic.Key = topology.Key(key); q.DeadLetterKey.IsSet() {
 				path.Traffic.Key = topology.Key(q.DeadLetterKey.Value)
 			}

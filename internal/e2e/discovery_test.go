@@ -90,14 +90,22 @@ func TestDiscoveryGivesUpAQueueToAnotherConsumer(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	s.manage()
-	s.setenv("CORONER_DISCOVER", "*.dlq")
+	s.setenv("CORONER_DISCOVER", "*.dlq,old")
 	s.declareFilledDLQ(dlq, 1)
+	// Only the consumer of quotes shows that it is no delay queue.
+	s.declareQueue("old", harness.Classic)
+	s.must(s.Client.DeclareOrigin("quotes", harness.Classic, "old", amqp.Table{"x-message-ttl": 60000}))
+	_, err := s.Client.Consume("quotes", "pricer", false, false, false, false, nil)
+	s.must(err)
 	p := s.serve()
 	s.awaitStored(1)
-	_, err := s.Client.Consume(dlq, "auditor", false, false, false, false, nil)
+	s.awaitStatus(p, "old", consumer.Draining)
+	s.must(s.Client.Cancel("pricer", false))
+	_, err = s.Client.Consume(dlq, "auditor", false, false, false, false, nil)
 	s.must(err)
 	s.await("Coroner to leave", func() bool { return health(p, dlq).Status == "" && s.look(dlq).Consumers == 1 })
 	assert.Contains(t, p.Output(), "no longer draining a discovered DLQ")
+	assert.Equal(t, consumer.Draining, health(p, "old").Status)
 }
 
 func TestDrainingGoesOnWhileTheManagementAPIIsDown(t *testing.T) {

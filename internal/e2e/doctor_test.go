@@ -1,11 +1,18 @@
 package e2e
 
 import (
+	"encoding/pem"
+	"flag"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -177,6 +184,39 @@ func TestDoctorSaysWhatItCouldNotSee(t *testing.T) {
 
 	s.setenv("CORONER_MANAGEMENT_URL", strings.Replace(api, "://", "://"+user.Name+":wrong-hunter2@", 1))
 	assert.NotContains(t, s.run(2, "doctor"), "hunter2")
+}
+
+var manyQueues = flag.Int("queues", 510, "how many queues to page through")
+
+func TestDoctorPagesThroughAnAPIBehindATLSProxy(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	api, err := url.Parse(s.manage())
+	s.must(err)
+	var pages, unbounded atomic.Int64
+	proxy := httptest.NewTLSServer(http.StripPrefix("/rabbit", &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
+		if r.SetURL(api); r.In.URL.Query().Has("page") {
+			pages.Add(1)
+		}
+		if r.In.URL.Query().Get("columns") == "" {
+			unbounded.Add(1)
+		}
+	}}))
+	defer proxy.Close()
+	for i := range *manyQueues - 1 {
+		_, err := s.Client.QueueDeclare(fmt.Sprint("q", i), true, false, false, false, nil)
+		s.must(err)
+	}
+	s.declareQueue("z", harness.Classic, "message-ttl", 5)
+
+	s.setenv("CORONER_MANAGEMENT_URL", proxy.URL+"/rabbit")
+	assert.Contains(t, s.run(2, "doctor"), "certificate")
+	ca := filepath.Join(t.TempDir(), "ca.pem")
+	s.must(os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: proxy.Certificate().Raw}), 0o600))
+	s.setenv("CORONER_MANAGEMENT_URL", proxy.URL+"/rabbit/?cacertfile="+url.QueryEscape(ca))
+	r := s.examine()
+	assert.Equal(t, []string{"loss no-dlx z"}, ailments(r))
+	assert.Equal(t, []int{*manyQueues, (*manyQueues + 499) / 500, 0}, []int{r.Queues, int(pages.Load()), int(unbounded.Load())})
 }
 
 func TestDoctorSeesAnOriginInTrouble(t *testing.T) {

@@ -22,8 +22,9 @@ type Verdict struct {
 	archive.Choice
 	Named bool // in the source's queues
 
-	isMissing bool
-	ours      int // consumers that the API showed to be Coroner's
+	isMissing      bool
+	awaitsConsumer bool // it is left only because its origin has none
+	ours           int  // consumers that the API showed to be Coroner's
 }
 
 // Choose judges the queues that a source names, then those that it could discover and the other DLQs.
@@ -45,7 +46,7 @@ func Choose(source consumer.Source, v *topology.Vhost) (verdicts []Verdict) {
 		case matchesAny(source.Exclude, q.Name):
 			verdict.Why = "exclude matches it"
 		case objection != "":
-			verdict.Why = objection
+			verdict.Why, verdict.awaitsConsumer = objection, q.OriginIsIdle && strings.HasPrefix(objection, q.Doubt)
 		case taken >= consumer.MaxQueues:
 			verdict.Why = fmt.Sprintf("the source has %d queues already; divide them among several processes", consumer.MaxQueues)
 		default:

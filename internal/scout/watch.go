@@ -118,7 +118,12 @@ func (w *watch) choose(ctx context.Context, v *topology.Vhost) ([]Verdict, map[s
 	verdicts, consumedAt := Choose(w.source, v), map[string]time.Time{}
 	maps.Copy(consumedAt, w.consumedAt)
 	maps.DeleteFunc(consumedAt, func(_ string, at time.Time) bool { return time.Since(at) > consumerGrace })
+	taken := takenOf(w.verdicts)
 	for i, verdict := range verdicts {
+		// An origin whose consumers have stopped is when its DLQ is needed most.
+		if verdict.awaitsConsumer && taken[verdict.Queue] {
+			verdicts[i].Taken, verdicts[i].Why = true, v.Queue(verdict.Queue).Why
+		}
 		if _, recently := consumedAt[verdict.Queue]; !verdict.Named && v.Queue(verdict.Queue).HasOtherConsumers() {
 			consumedAt[verdict.Queue] = time.Now()
 		} else if recently && verdict.Taken && !verdict.Named {
@@ -145,16 +150,14 @@ func takenOf(verdicts []Verdict) map[string]bool {
 	return taken
 }
 
-// goOnBlind keeps to the latest choices. Those in the store may be another replica's, which can still see.
-func (w *watch) goOnBlind(ctx context.Context, cause error) error {
-	next := w.state
-	next.report.Err = cause
-	stored, err := w.scout.store.Choices(ctx, w.source.Name, w.source.Endpoint.Vhost())
+// goOnBlind keeps to the choices of the latest look or, with none, to those in the store.
+func (w *watch) goOnBlind(ctx context.Context, cause error) (err error) {
+	next, earlier := w.state, lasting(w.verdicts)
+	if next.report.Err = cause; w.report.Doctor == nil {
+		earlier, err = w.scout.store.Choices(ctx, w.source.Name, w.source.Endpoint.Vhost())
+	}
 	if err == nil {
-		if len(stored) == 0 || w.savedAt.IsZero() && w.report.Doctor != nil || !w.savedAt.IsZero() && !reflect.DeepEqual(w.saved, lasting(w.verdicts)) {
-			stored = lasting(w.verdicts)
-		}
-		next.verdicts, next.tried = Recall(w.source, stored), true
+		next.verdicts, next.tried = Recall(w.source, earlier), true
 		w.vet(ctx, next.verdicts)
 	}
 	w.publish(next)

@@ -55,6 +55,9 @@ type export struct {
 		Vhost, Name, Component string
 		Value                  json.RawMessage
 	}
+
+	listed   map[*Vhost]bool // under vhosts
+	dangling []string        // the destinations of bindings that lead to nothing
 }
 
 type exportedVhost struct {
@@ -133,7 +136,15 @@ func ReadDefinitions(r io.Reader, assume Assume) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(e.dangling) > 0 {
+		b.Unseen = append(b.Unseen, fmt.Sprintf("The bindings to what the export does not define in their vhost: %d, such as one to %q.", len(e.dangling), e.dangling[0]))
+	}
 	names := slices.Sorted(maps.Keys(vhosts))
+	for _, name := range names {
+		if len(e.Vhosts) > 0 && e.Vhosts[0].Name != "" && !e.listed[vhosts[name]] {
+			b.Unseen = append(b.Unseen, fmt.Sprintf("The default queue type of the vhost %q, which is not among the export's vhosts.", name))
+		}
+	}
 	if assume.Vhost != "" && vhosts[assume.Vhost] == nil {
 		return nil, fmt.Errorf("it has no vhost %q, only %q", assume.Vhost, names)
 	}
@@ -180,9 +191,10 @@ func (e *export) build(version Version, unnamed string) (map[string]*Vhost, erro
 		e.Vhosts = append(e.Vhosts, e.exportedVhost)
 	}
 	defaultTypes := map[*Vhost]string{}
+	e.listed = map[*Vhost]bool{}
 	for _, v := range e.Vhosts {
 		inMetadata, _ := v.Metadata.text("default_queue_type")
-		defaultTypes[in(v.Name)] = cmp.Or(v.DefaultQueueType, inMetadata)
+		defaultTypes[in(v.Name)], e.listed[in(v.Name)] = cmp.Or(v.DefaultQueueType, inMetadata), true
 	}
 	for i, q := range e.Queues {
 		v := in(q.Vhost)
@@ -201,7 +213,13 @@ func (e *export) build(version Version, unnamed string) (map[string]*Vhost, erro
 		if b.Destination == "" {
 			return nil, fmt.Errorf("bindings[%d] has no destination; give it one", i)
 		}
-		in(b.Vhost).bind(b.Source, b.Destination, tidy(b.DestinationType) == "exchange", b.RoutingKey.value, b.Arguments)
+		kind := cmp.Or(tidy(b.DestinationType), "queue")
+		if kind != "queue" && kind != "exchange" {
+			return nil, fmt.Errorf("bindings[%d] has the destination_type %.40q; write queue or exchange", i, b.DestinationType)
+		}
+		if !in(b.Vhost).bind(b.Source, b.Destination, kind == "exchange", b.RoutingKey.value, b.Arguments) {
+			e.dangling = append(e.dangling, b.Destination)
+		}
 	}
 	for i, parameter := range e.Parameters {
 		if parameter.Component != "operator_policy" {
@@ -210,7 +228,7 @@ func (e *export) build(version Version, unnamed string) (map[string]*Vhost, erro
 		p, value := exportedPolicy{Vhost: parameter.Vhost, Name: parameter.Name}, Table{}
 		err := json.Unmarshal(parameter.Value, &value)
 		if object, _ := json.Marshal(value); err != nil || json.Unmarshal(object, &p) != nil {
-			return nil, fmt.Errorf("parameters[%d] is not an operator policy; give its value a pattern and a definition", i)
+			return nil, fmt.Errorf("parameters[%d] is not an operator policy; give its value a pattern, a definition and a numeric priority", i)
 		}
 		e.OperatorPolicies = append(e.OperatorPolicies, p)
 	}

@@ -114,6 +114,8 @@ type Queue struct {
 	Why string
 	// Doubt, unless empty, says why a DLQ may be something else.
 	Doubt string
+	// OriginIsIdle is true if a consumer of its origin would end the doubt.
+	OriginIsIdle bool
 
 	reportedPolicy string // by a live broker
 	nameKind       *nameKind
@@ -205,8 +207,8 @@ func newVhost(name string, version Version) *Vhost {
 	return v
 }
 
-// bind must follow the queues and exchanges. It ignores a binding that leads to nothing.
-func (v *Vhost) bind(source, destination string, toExchange bool, key string, arguments Table) {
+// bind must follow the queues and exchanges. It reports false for a binding that leads to nothing.
+func (v *Vhost) bind(source, destination string, toExchange bool, key string, arguments Table) bool {
 	b := &Binding{Key: key, Arguments: arguments}
 	if toExchange {
 		b.Exchange = v.exchanges[destination]
@@ -214,7 +216,7 @@ func (v *Vhost) bind(source, destination string, toExchange bool, key string, ar
 		b.Queue = v.queues[destination]
 	}
 	if source == "" || b.Exchange == nil && b.Queue == nil {
-		return
+		return source == ""
 	}
 	if v.exchanges[source] == nil {
 		v.exchanges[source] = &Exchange{Name: source}
@@ -234,6 +236,7 @@ func (v *Vhost) bind(source, destination string, toExchange bool, key string, ar
 	case Headers:
 		b.headers = newHeaderTest(arguments)
 	}
+	return true
 }
 
 // resolve works out all that follows from what was declared.

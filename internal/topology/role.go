@@ -103,7 +103,7 @@ func (q *Queue) whyDelay(t targets, cycleHasNamedDelay bool) string {
 		return ""
 	case t.working != nil && t.working != q:
 		return fmt.Sprintf("its messages expire into %q, which applications consume", t.working.Name)
-	case q.circles() && (nameOf(q) != plainName || !cycleHasNamedDelay && t.notDead):
+	case q.circles() && t.notDead && (nameOf(q) != plainName || !cycleHasNamedDelay):
 		return "its messages expire back towards the queue that they came from"
 	case nameOf(q) == delayName && (t.notDead || !t.anyQueue):
 		return "it is named like one, has a DLX and has no consumer"
@@ -154,6 +154,7 @@ func (v *Vhost) judgeAsDLQ(q *Queue, fed *feeders) {
 		case nameOf(q) != deadName && fed.delay != nil:
 			q.Doubt = fmt.Sprintf("the delay queue %q feeds it too, so its messages may be alive", fed.delay.Name)
 		case !q.looksDead() && !fed.certain:
+			q.OriginIsIdle = true
 			q.Doubt = fmt.Sprintf("%q has a TTL and no consumer, so that may be a delay queue and these messages alive", origin.Name)
 		}
 	case framework != "":
@@ -170,7 +171,7 @@ func (v *Vhost) doubtRelays() {
 	}
 	for _, q := range v.Queues {
 		if q.Role == DLQ && q.TTL.IsSet() && slices.ContainsFunc(q.Paths, func(p Path) bool { return !onlyToDLQs[p.Route] }) {
-			q.Doubt = "it has a TTL and a DLX, so it may be a delay queue"
+			q.Doubt, q.OriginIsIdle = "it has a TTL and a DLX, so it may be a delay queue", false
 		}
 	}
 }

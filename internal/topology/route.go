@@ -40,6 +40,9 @@ type Route struct {
 	// Loses is true if some of it reaches no queue. LostKey is then one such key.
 	Loses   bool
 	LostKey Key
+	// ByName is true if keys that are not known meet the default exchange. Each then reaches
+	// the queue of that name, if there happens to be one. Queues leaves those out.
+	ByName bool
 	// Opaque is an exchange on the way whose routing cannot be told, or nil.
 	Opaque *Exchange
 
@@ -59,6 +62,11 @@ type routeKey struct {
 // Route follows some traffic from the exchange of that name. It is not safe for concurrent use.
 func (v *Vhost) Route(exchange string, t Traffic) *Route {
 	return v.follow(v.exchanges[exchange], t, false)
+}
+
+// Loses reports whether a message with one key and no headers surely reaches no queue. It is not safe for concurrent use.
+func (v *Vhost) Loses(exchange, key string) bool {
+	return !v.delivers(v.exchanges[exchange], Traffic{Key: Key(key)}, map[*Exchange]bool{})
 }
 
 // sharedRoute returns the same route for all traffic that fares the same, and notes that dead letters take it.
@@ -156,6 +164,7 @@ func (w *walk) visit(x *Exchange, t Traffic) {
 	}
 	w.seen[routeKey{x, t}], x.carriesDead = true, x.carriesDead || w.isDead
 	if x.Name == "" {
+		w.route.ByName = w.route.ByName || !t.Key.IsLiteral()
 		w.arrive(w.vhost.queues[string(t.Key)], t)
 		return
 	}
