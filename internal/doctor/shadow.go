@@ -38,7 +38,7 @@ func PlanShadow(v *topology.Vhost, api string) Shadow {
 	}
 	var priority int64
 	for _, q := range v.Queues {
-		if q.Role != topology.DLQ || q.Doubt != "" || isTemporary(q) || strings.HasPrefix(q.Name, topology.ShadowPrefix) {
+		if q.Role != topology.DLQ || q.Doubt != "" && !q.OriginIsIdle || isTemporary(q) || strings.HasPrefix(q.Name, topology.ShadowPrefix) {
 			continue
 		}
 		if len(q.Bindings) == 0 || byName[q] {

@@ -55,6 +55,11 @@ func (q *Queue) couldDelay() bool {
 	return q.DLX.IsSet() && (q.TTL.IsSet() || nameOf(q) == delayName) && !q.HasOtherConsumers()
 }
 
+// isSurelyOrigin does not go by the lack of a TTL, since publishers can give each message its own.
+func (q *Queue) isSurelyOrigin() bool {
+	return q.HasOtherConsumers() || !q.couldDelay() && (q.IsBounded() || q.DeliveryLimit.IsSet() && q.DeliveryLimit.By != ByDefault)
+}
+
 func (v *Vhost) assignRoles() {
 	reached := map[*Route]targets{}
 	for _, route := range v.Routes {
@@ -119,7 +124,7 @@ func (v *Vhost) feeders() map[*Queue]*feeders {
 	byQueue := map[*Queue]*feeders{}
 	for _, q := range v.Queues {
 		byQueue[q] = &feeders{}
-		own := feeders{origins: []*Queue{q}, certain: !q.couldDelay() && (q.Cycle == nil || q.circles())}
+		own := feeders{origins: []*Queue{q}, certain: q.isSurelyOrigin() && (q.Cycle == nil || q.circles())}
 		if q.Role == Delay {
 			own = feeders{delay: q}
 		}
@@ -155,7 +160,7 @@ func (v *Vhost) judgeAsDLQ(q *Queue, fed *feeders) {
 			q.Doubt = fmt.Sprintf("the delay queue %q feeds it too, so its messages may be alive", fed.delay.Name)
 		case !q.looksDead() && !fed.certain:
 			q.OriginIsIdle = true
-			q.Doubt = fmt.Sprintf("%q has a TTL and no consumer, so that may be a delay queue and these messages alive", origin.Name)
+			q.Doubt = fmt.Sprintf("%q has no consumer, so that may be a delay queue and these messages alive", origin.Name)
 		}
 	case framework != "":
 		q.Role, q.Why = DLQ, "it is an error queue of "+framework
