@@ -38,7 +38,7 @@ func (e *exam) checkLifetime(q *topology.Queue) {
 		if isTap {
 			evidence = append(evidence, "its origins also reach a lasting DLQ, so it may only be a listener")
 		}
-		e.find(severityIf(isTap, Warning, Loss), DLQTransient, q, "It is a DLQ that the broker deletes, with the letters that it holds.", evidence...).
+		e.find(warningIf(isTap, Loss), DLQTransient, q, "It is a DLQ that the broker deletes, with the letters that it holds.", evidence...).
 			advise("Move its messages, and declare it again as durable, and neither exclusive nor auto-delete.")
 	}
 	if q.Expires.IsSet() {
@@ -100,7 +100,7 @@ func (e *exam) checkConsumers(q *topology.Queue) {
 				advise("Start `coroner serve`, or see `coroner status` for a pause or a hold.")
 		}
 	default:
-		e.find(severityIf(load.Ready > 0 || e.plan != nil, Warning, Hint), DLQUndrained, q, "It is a DLQ that nothing drains.",
+		e.find(warningIf(load.Ready > 0 || e.plan != nil, Hint), DLQUndrained, q, "It is a DLQ that nothing drains.",
 			why, triage.Plural(load.Ready, "letter")+" waiting, and no consumer").advise(name)
 	}
 }

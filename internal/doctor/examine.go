@@ -174,9 +174,9 @@ func (f *Finding) advise(format string, args ...any) {
 	f.Fixes = append(f.Fixes, Fix{Summary: fmt.Sprintf(format, args...)})
 }
 
-func severityIf(condition bool, then, otherwise Severity) Severity {
+func warningIf(condition bool, otherwise Severity) Severity {
 	if condition {
-		return then
+		return Warning
 	}
 	return otherwise
 }

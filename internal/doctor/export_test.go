@@ -92,7 +92,7 @@ func TestBadExportsAreRefusedWithTheCause(t *testing.T) {
 		`{"queues": [` + strings.Repeat("[", 20_000):                               "exceeded max depth",
 	} {
 		_, err := examineExport(text, topology.Assume{})
-		assert.ErrorContains(t, err, want)
+		require.ErrorContains(t, err, want)
 	}
 	_, err := examineExport(shop(t), topology.Assume{Vhost: "shp"})
 	assert.ErrorContains(t, err, `only ["shop"]`)

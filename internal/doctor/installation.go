@@ -40,7 +40,7 @@ func (e *exam) checkPlan() {
 		return
 	}
 	if barred := e.barredOrigins(); len(barred) > 0 {
-		f := e.find(severityIf(e.plan.Republishes, Warning, Hint), Rights, &topology.Queue{},
+		f := e.find(warningIf(e.plan.Republishes, Hint), Rights, &topology.Queue{},
 			fmt.Sprintf("Coroner's user may not send letters back to %s.", triage.Plural(len(barred), "origin")),
 			fmt.Sprintf("such as %q", barred[:min(len(barred), maxExamples)]),
 			"that needs configure, write and read permission on coroner.replay.*, and write permission on the origin")

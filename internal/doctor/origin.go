@@ -48,7 +48,7 @@ func (e *exam) checkLoad(q *topology.Queue) {
 			append(citeAll(q, lengthLimits(q)), waiting)...).advise("Add or speed up consumers, or raise the limit.")
 	}
 	if load.Consumers == 0 && q.Type != topology.Stream && (q.DLX.IsSet() || len(killers(q)) > 0) {
-		e.find(severityIf(load.Ready > 0, Warning, Hint), OriginUnconsumed, q, "It has no consumer.", waiting).
+		e.find(warningIf(load.Ready > 0, Hint), OriginUnconsumed, q, "It has no consumer.", waiting).
 			advise("Start the application that consumes it, or delete the queue if there is none.")
 	}
 	if load.RedeliverRate >= 1 && load.RedeliverRate > 2*load.AckRate {

@@ -22,12 +22,12 @@ func (e *exam) checkQuorum(q *topology.Queue) {
 	}
 	switch l := q.DeliveryLimit; {
 	case l.IsSet() && l.Value < 0:
-		e.find(severityIf(q.DLX.IsSet(), Warning, Loss), NegativeLimit, q,
+		e.find(warningIf(q.DLX.IsSet(), Loss), NegativeLimit, q,
 			"On RabbitMQ 3 a negative delivery limit does not mean none: a message dies when it is first returned.",
 			cite(q, limit{"delivery-limit", fmt.Sprintf("delivery limit %d", l.Value), l.By})).
 			advise("%s with a limit such as %d.", redeclare, liftedLimit)
 	case !l.IsSet() && !e.version.AtLeast(4, 0) && q.Role == topology.Origin && !e.isDLQ(q):
-		f := e.find(severityIf(q.Cycle == nil, Warning, Hint), NoDeliveryLimit, q,
+		f := e.find(warningIf(q.Cycle == nil, Hint), NoDeliveryLimit, q,
 			"It is a quorum queue with no delivery limit, so a message that is always returned never dies, and the queue's log grows.",
 			"RabbitMQ 3 has no default limit")
 		if q.Cycle != nil {

@@ -119,10 +119,10 @@ func (m *maze) build() {
 	}
 }
 
-func (m *maze) publish(exchange, key string, message amqp.Publishing) (accepted bool) {
+func (m *maze) publish(exchange, key string, message amqp.Publishing) {
 	confirm, err := m.Client.PublishWithDeferredConfirm(exchange, key, false, false, message)
 	m.must(err)
-	return confirm.Wait()
+	confirm.Wait()
 }
 
 func (m *maze) get(queue string, autoAck bool) (amqp.Delivery, bool) {

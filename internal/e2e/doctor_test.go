@@ -241,6 +241,29 @@ func TestDoctorSeesAnOriginInTrouble(t *testing.T) {
 	})
 }
 
+func TestDoctorAndDiscoveryOnABrokerInAlarmWithoutStatistics(t *testing.T) {
+	t.Parallel()
+	broker := rigtest.PrivateBroker(t)
+	s := newSiteOn(t, broker, rigtest.Postgres(t))
+	s.setenv("CORONER_MANAGEMENT_URL", broker.ManagementURL)
+	s.setenv("CORONER_DISCOVER", "*.dlq")
+	s.declareFilledDLQ(dlq, 2)
+	s.declareFilledDLQ("busy.dlq", 0)
+	_, err := s.Client.Consume("busy.dlq", "", false, false, false, false, nil)
+	s.must(err)
+	s.awaitDepth(dlq, 2)
+	s.must(broker.Control(t.Context(), "eval", "rabbit_disk_monitor:set_disk_free_limit(1 bsl 60)."))
+	s.await("the alarm", func() bool {
+		return slices.ContainsFunc(s.examine().Findings, func(f doctor.Finding) bool { return f.Check == doctor.DiskAlarm })
+	})
+
+	s.must(broker.Control(t.Context(), "eval", "application:set_env(rabbitmq_management, disable_management_stats, true)."))
+	assert.Contains(t, strings.Join(s.examine().Unchecked, " "), "collects no management statistics")
+	p := s.serve()
+	s.awaitStored(2)
+	assert.Empty(t, health(p, "busy.dlq").Status)
+}
+
 func TestInitWritesAConfigThatDrainsOnlyDLQs(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)

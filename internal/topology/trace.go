@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// maxSteps bounds the routing of one vhost. 10,000 queues with 30,000 bindings take about a fiftieth of it.
+// maxSteps bounds the routing of one vhost. 10,000 queues with 30,000 bindings take about 430,000.
 const maxSteps = 10_000_000
 
 // Path is where one kind of a queue's dead letters goes.
