@@ -92,6 +92,7 @@ func (f *doctorFlags) examineExport(cmd *cobra.Command, _ config.Env) (_ *doctor
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", f.definitions, err)
 	}
+	b.Unseen = append(b.Unseen, "Consumers, depths, alarms, rights and the database, which an export does not show.")
 	return doctor.Examine(b, doctor.Setup{}), nil
 }
 
@@ -196,7 +197,7 @@ func (f *doctorFlags) print(out io.Writer, r *doctor.Report, asJSON bool) error 
 func printReport(line func(...string), r *doctor.Report) {
 	hasCommands := false
 	for _, f := range r.Findings {
-		line(strings.ToUpper(string(f.Severity)), "  ", string(f.Check), "  ", subject(f))
+		line(strings.TrimSpace(strings.ToUpper(string(f.Severity)) + "  " + string(f.Check) + "  " + subject(f)))
 		line("  ", f.Summary)
 		for _, evidence := range f.Evidence {
 			line("  - ", evidence)

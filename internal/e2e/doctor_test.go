@@ -156,6 +156,18 @@ func TestPrintedRabbitmqctlCommandsWork(t *testing.T) {
 	assert.NotContains(t, ailments(s.examine()), "warning rights ")
 }
 
+func TestDoctorJudgesAnExportWithoutSettings(t *testing.T) {
+	t.Parallel()
+	for export, want := range map[string]int{
+		`{"queues": [{"name": "q"}]}`: 0, `{"queues": [{"name": "q\u001b", "arguments": {"x-message-ttl": 5}}]}`: 1, `{"queues": [`: 2,
+	} {
+		p, err := binary.Start(harness.Settings{Input: strings.NewReader(export)}, "doctor", "--definitions", "-")
+		require.NoError(t, err)
+		assert.Equal(t, want, p.Wait(), p.Output())
+		assert.NotContains(t, p.Output(), "\x1b")
+	}
+}
+
 func TestDoctorSaysWhatItCouldNotSee(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
