@@ -35,6 +35,10 @@ func storeMeasurements(rounds int) []measurement {
 				if result += fmt.Sprintf("\n  %d letters: %s", letters, times); err != nil {
 					return err
 				}
+				times, err = s.timePages(ctx)
+				if result += fmt.Sprintf("\n  %d letters, over HTTP: %s", letters, times); err != nil {
+					return err
+				}
 			}
 			rates, err := s.compareDrain(ctx, servers, rounds)
 			result += "\n  drain: " + rates

@@ -27,10 +27,10 @@ func everyRoute() []string {
 }
 
 func TestEveryRouteWithEveryToken(t *testing.T) {
-	const secret = "4111-sesame"
+	const secret = "open_sesame"
 	receiver := harness.NewReceiver("json")
 	defer receiver.Close()
-	receiver.Answer(func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "bad card "+secret, http.StatusBadRequest) })
+	receiver.Answer(func(w http.ResponseWriter, _ *http.Request) { http.Error(w, secret, http.StatusBadRequest) })
 	s, _ := newWebSite(t, "webhooks:\n  ledger: {format: json, url: '"+receiver.URL+"', each_letter: true}\nroutes:\n  - {name: feed, webhook: ledger}\n")
 	group, letter := s.failedIn("orders", 3, secret)
 	s.failedIn("invoices", 2, "other")
@@ -98,14 +98,14 @@ func TestEveryRouteWithEveryToken(t *testing.T) {
 		}
 	}
 	assert.Equal(t, before, value[string](s, everything), "something was changed")
-	assert.GreaterOrEqual(t, shownToAdmin, 18, "the secret is not in the places that were searched for it")
+	assert.Equal(t, 19, shownToAdmin, "the secret is not in the places that were searched for it")
 
 	for _, path := range []string{"/", "/letters", "/api/v1/groups", "/api/v1/letters", "/api/v1/deaths"} {
-		for _, term := range []string{"contains=4111", "error=*4111*", "header=card"} {
+		for _, term := range []string{"contains=sesame", "error=*sesame*", "header=card"} {
 			viewer.expect(403, "GET %s?%s", path, term)
 			admin.get("%s?%s", path, term)
 		}
-		assert.NotContains(t, billing.get("%s?owner=*&owner=shop&contains=4111", path), "orders-", path)
+		assert.NotContains(t, billing.get("%s?owner=*&owner=shop&contains=sesame", path), "orders-", path)
 	}
 	assert.Contains(t, billing.get("/api/v1/deaths"), `"total":2,`)
 	assert.Contains(t, billing.get("/api/v1/dlqs"), `"open":2,`)
@@ -114,9 +114,9 @@ func TestEveryRouteWithEveryToken(t *testing.T) {
 }
 
 func TestALimitedTokenActsOnlyOnItsOwn(t *testing.T) {
-	chat := harness.NewReceiver("json")
+	chat := harness.NewReceiver("slack")
 	defer chat.Close()
-	s, _ := newWebSite(t, "webhooks:\n  chat: {format: json, url: '"+chat.URL+"', group_wait: 10ms, group_interval: 10ms}\nnotify: chat\n")
+	s, _ := newWebSite(t, "webhooks:\n  chat: {format: slack, url: '"+chat.URL+"', group_wait: 10ms, group_interval: 10ms}\nnotify: chat\n")
 	admin, billing := s.visit(adminToken), s.visit(billingToken)
 
 	billing.expect(201, `POST /api/v1/silences {"all": true}`)

@@ -58,7 +58,11 @@ func (c *contract) expect(status int, format string, args ...any) string {
 	require.Equal(t, status, answer.Status, "%s: %s", asked, answer.Body)
 
 	request := answer.Request.Clone(t.Context())
-	request.Body = io.NopCloser(strings.NewReader(asked[2]))
+	if asked[2] != "" {
+		request.Body = io.NopCloser(strings.NewReader(asked[2]))
+	} else {
+		request.Header.Del("Content-Type")
+	}
 	id, path := regexp.MustCompile(`\b\d+\b`), strings.TrimPrefix(request.URL.Path, api.Prefix)
 	route := &routers.Route{Spec: c.document, Method: request.Method, Path: strings.Replace(id.ReplaceAllString(path, "{id}"), "/chat/", "/{name}/", 1)}
 	route.PathItem = c.document.Paths.Value(route.Path)
@@ -329,32 +333,28 @@ func TestSlowRequestsTimeOutAndHoldUpNeitherPagesNorDraining(t *testing.T) {
 	s, _ := newWebSite(t, "")
 	s.failedIn("orders", 1, "x")
 	v := s.visit(adminToken)
-	s.exec(`ALTER VIEW coroner.dead_letters RENAME TO quick; CREATE VIEW coroner.dead_letters AS SELECT * FROM coroner.quick WHERE pg_sleep(60) IS NOT NULL`)
-	const waiting = `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'coroner console' AND wait_event = $1`
+	v.expect(200, "POST /api/v1/archive?id=1")
+	for _, name := range []string{"dead_letters", "audit"} {
+		s.exec(fmt.Sprintf(`ALTER TABLE coroner.%s RENAME TO quick_%[1]s; CREATE VIEW coroner.%[1]s AS SELECT * FROM coroner.quick_%[1]s WHERE pg_sleep(60) IS NOT NULL`, name))
+	}
+	const waiting = `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'coroner console' AND wait_event = 'PgSleep'`
 	var slow sync.WaitGroup
 	send := func(path string, n int) {
 		for range n {
 			slow.Go(func() {
 				answer, err := v.Do(t.Context(), "GET", path, "")
 				assert.NoError(t, err)
-				assert.Contains(t, []int{http.StatusGatewayTimeout, http.StatusTooManyRequests}, answer.Status)
-				assert.Regexp(t, "took too long.*narrow it|other slow requests", answer.Body)
+				assert.Equal(t, http.StatusGatewayTimeout, answer.Status)
+				assert.Regexp(t, "took too long.*narrow it", answer.Body)
 			})
 		}
 	}
-	send("/api/v1/letters?contains=x", desk.Connections)
-	s.awaitCount(2, waiting, "PgSleep")
+	send("/api/v1/letters?contains=x", 3)
+	s.awaitCount(2, waiting)
 	v.get("/")
 
-	lock, err := s.SQL.Begin(t.Context())
-	s.must(err)
-	defer func() { _ = lock.Rollback(t.Context()) }()
-	_, err = lock.Exec(t.Context(), `LOCK coroner.audit`)
-	s.must(err)
-	send("/audit", desk.Connections)
-	s.await("the pool to be full", func() bool {
-		return value[int](s, waiting, "relation")+value[int](s, waiting, "PgSleep") == desk.Connections
-	})
+	send("/audit", desk.Connections-2)
+	s.awaitCount(desk.Connections, waiting)
 	s.kill(dlq, 100, harness.Orders("m", 100))
 	s.awaitStored(101)
 	slow.Wait()

@@ -178,7 +178,7 @@ func TestMarkupInALetterStaysTextOnEveryPage(t *testing.T) {
 	chat := harness.NewReceiver("json")
 	defer chat.Close()
 	chat.Answer(func(w http.ResponseWriter, _ *http.Request) { http.Error(w, markup, http.StatusBadRequest) })
-	s, _ := newWebSite(t, "webhooks:\n  chat: {format: json, url: '"+chat.URL+"', group_wait: 10ms}\nnotify: chat\n")
+	s, _ := newWebSite(t, fmt.Sprintf("webhooks:\n  %q: {format: json, url: %q, group_wait: 10ms}\nnotify: [%[1]q]\n", "<script>ran=1</script>", chat.URL))
 	s.must(s.Client.Declare("carts"+markup, harness.Classic, amqp.Table{"x-message-ttl": 1000}))
 	s.must(s.AddDLQ("dlq"+markup, harness.Classic))
 	s.rejected(queue, harness.Classic, 12, func(int) amqp.Publishing {

@@ -131,10 +131,13 @@ func (o *Office) Explain(r *http.Request, err error) (status int, text string) {
 	if archive.IsTimeout(err) {
 		return http.StatusGatewayTimeout, "that took too long, and was stopped; narrow it with group, origin or since, or use the terminal commands, which wait"
 	}
+	if errors.Is(r.Context().Err(), context.DeadlineExceeded) {
+		return http.StatusGatewayTimeout, "the database did not answer in time; try again"
+	}
 	if !errors.Is(r.Context().Err(), context.Canceled) {
 		o.Log.Warn("a request failed", "route", r.Pattern, "problem", err)
 	}
-	return http.StatusServiceUnavailable, "the database cannot be used just now; try again, or see the log of `coroner serve`"
+	return http.StatusServiceUnavailable, "the database cannot be used just now; try again, or see Coroner's log"
 }
 
 // SessionLasts is how long a login holds.

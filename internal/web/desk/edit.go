@@ -23,6 +23,8 @@ func (d *Desk) Draft(ctx context.Context, id int64, to string) (triage.Draft, er
 	switch {
 	case err != nil:
 		return triage.Draft{}, err
+	case dossier.ErasedAt != nil:
+		return triage.Draft{}, erased(id)
 	case dossier.State != triage.Open:
 		return triage.Draft{}, ops.Refuse(ops.Conflict, "letter %d is %s; reopen it first", id, dossier.State)
 	case dossier.BodySize > MaxEditedBody:

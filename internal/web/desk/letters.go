@@ -139,7 +139,9 @@ func (d *Desk) body(ctx context.Context, id int64) ([]byte, error) {
 		return nil, err
 	}
 	if dossier.ErasedAt != nil {
-		return nil, ops.Refuse(ops.Conflict, "the payload of letter %d is erased", id)
+		return nil, erased(id)
 	}
 	return dossier.Body, nil
 }
+
+func erased(id int64) error { return ops.Refuse(ops.Conflict, "the payload of letter %d is erased", id) }
