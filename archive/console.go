@@ -8,10 +8,11 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// StartSession records a login, and forgets those that have ended.
+// StartSession records a login, and forgets the logins and proposals that have ended.
 func (s *Store) StartSession(ctx context.Context, key []byte, lasts time.Duration) error {
 	err := s.durablyDespiteDeadlock(ctx, func(b *pgx.Batch) {
 		b.Queue(`DELETE FROM coroner.session WHERE expires_at < now()`)
+		b.Queue(forgetProposals)
 		b.Queue(`INSERT INTO coroner.session VALUES ($1, now() + $2::interval)`, key, lasts)
 	})
 	if err != nil {
@@ -46,10 +47,12 @@ type Proposal struct {
 	Letters  []int64
 }
 
+const forgetProposals = `DELETE FROM coroner.proposal WHERE expires_at < now()`
+
 // Propose keeps a proposal for a while, and forgets those that have expired.
 func (s *Store) Propose(ctx context.Context, p Proposal, lasts time.Duration) error {
 	err := s.durablyDespiteDeadlock(ctx, func(b *pgx.Batch) {
-		b.Queue(`DELETE FROM coroner.proposal WHERE expires_at < now()`)
+		b.Queue(forgetProposals)
 		b.Queue(`INSERT INTO coroner.proposal VALUES ($1, $2, now() + $3::interval, $4::text::jsonb, $5)`, p.Key, p.Who, lasts, string(p.Request), p.Letters)
 	})
 	if err != nil {

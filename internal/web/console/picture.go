@@ -132,6 +132,9 @@ func (l *layout) place(p *picture) map[int]box {
 		free := pictureMargin
 		for _, node := range nodes {
 			n := l.Nodes[node]
+			if n.Kind == doctor.LostNode {
+				n.Detail = cmp.Or(n.Detail, "dropped by the broker")
+			}
 			b := box{n, triage.Clip(triage.Inert(cmp.Or(n.Name, "(default)")), 24), triage.Clip(triage.Inert(cmp.Or(n.Detail, string(n.Kind))), 30),
 				pictureMargin + column*(boxWidth+columnGap), max(free, wanted(node))}
 			boxes[node], p.Boxes, free = b, append(p.Boxes, b), b.Y+boxHeight+rowGap
