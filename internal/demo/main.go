@@ -56,14 +56,15 @@ func main() {
 }
 
 func run(ctx context.Context, servers harness.Servers, site *harness.Site) error {
-	if err := errors.Join(site.AddDLQ("shop.dlq", harness.Classic), site.AddDLQ("orders.dlq", harness.Quorum)); err != nil {
+	if err := errors.Join(site.AddDLQ("shop.dlq", harness.Classic), site.Client.Declare("orders.dlq", harness.Quorum, amqp.Table{"x-delivery-limit": 1_000_000})); err != nil {
 		return err
 	}
+	site.Settings.Queues = append(site.Settings.Queues, "orders.dlq")
 	chat := harness.NewReceiver("slack")
 	defer chat.Close()
 	token, console := rand.Text(), "http://"+site.Settings.HTTPAddr
 	settings := []string{"CORONER_MANAGEMENT_URL=" + servers.Broker.ManagementURL, "CORONER_WEBHOOK_URL=" + chat.URL, "CORONER_WEBHOOK_FORMAT=slack"}
-	site.Settings.Extra = append(settings, "CORONER_ADMIN_TOKEN="+token, "CORONER_PUBLIC_URL="+console)
+	site.Settings.Extra = append([]string{"CORONER_ADMIN_TOKEN=" + token, "CORONER_PUBLIC_URL=" + console}, settings...)
 	if err := errors.Join(site.Configure(configFile), declareShop(site.Client)); err != nil {
 		return err
 	}

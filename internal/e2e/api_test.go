@@ -25,6 +25,7 @@ import (
 
 	"coroner/archive"
 	"coroner/internal/harness"
+	"coroner/internal/rig"
 	"coroner/internal/web/api"
 	"coroner/internal/web/desk"
 	"coroner/triage"
@@ -77,7 +78,7 @@ func (c *contract) expect(status int, format string, args ...any) string {
 		if body := route.Operation.RequestBody; body != nil {
 			closed(body.Value.Content.Get("application/json").Schema)
 		}
-		assert.NoError(t, openapi3filter.ValidateRequest(t.Context(), input), asked)
+		require.NoError(t, openapi3filter.ValidateRequest(t.Context(), input), asked)
 		for _, content := range route.Operation.Responses.Status(status).Value.Content {
 			closed(content.Schema)
 		}
@@ -343,8 +344,7 @@ func TestSlowRequestsTimeOutAndHoldUpNeitherPagesNorDraining(t *testing.T) {
 		for range n {
 			slow.Go(func() {
 				answer, err := v.Do(t.Context(), "GET", path, "")
-				assert.NoError(t, err)
-				assert.Equal(t, http.StatusGatewayTimeout, answer.Status)
+				assert.Equal(t, http.StatusGatewayTimeout, answer.Status, err)
 				assert.Regexp(t, "took too long.*narrow it", answer.Body)
 			})
 		}
@@ -358,4 +358,31 @@ func TestSlowRequestsTimeOutAndHoldUpNeitherPagesNorDraining(t *testing.T) {
 	s.kill(dlq, 100, harness.Orders("m", 100))
 	s.awaitStored(101)
 	slow.Wait()
+}
+
+func TestTheConsoleNeedsNoSessionStateInTheDatabase(t *testing.T) {
+	t.Parallel()
+	s := newSiteWithDLQ(t, harness.Classic)
+	pooler, err := rig.StartPgBouncer(t.Context(), s.Settings.DatabaseURL, rig.PgBouncerOptions{
+		NoPreparedStatements: true, Settings: []string{"default_pool_size = 3", "server_round_robin = 1", "server_reset_query_always = 1"},
+	})
+	s.must(err)
+	t.Cleanup(func() { assert.NoError(t, pooler.Close()) })
+	s.Settings.DatabaseURL, s.Settings.Extra = pooler.URL, []string{"CORONER_ADMIN_TOKEN=" + adminToken}
+	s.configure(teams)
+	s.serveWeb()
+	s.failedIn("invoices", 3, "x")
+	v := s.visit(billingToken)
+	v.expect(303, "POST /silences key=origin&value=invoices&for=4h")
+	v.expect(303, "POST /groups/1/note note=known")
+	v.expect(201, `POST /api/v1/replays {"plan": %q}`, parsed[desk.Proposal](s, v.expect(200, "POST /api/v1/plans?id=1")).Key)
+	for path, want := range map[string]string{
+		"/?state=open": "open of 3", "/groups/1": "Silenced", "/letters?contains=card": "invoices-2", "/letters/2": "Pay.java", "/letters/2/edit": "card",
+		"/replays/1": "To invoices", "/silences": "(within billing)", "/audit": "known",
+	} {
+		assert.Contains(t, v.get("%s", path), want)
+	}
+	v.expect(303, "POST /silences/1/lift")
+	v.expect(303, "POST /replays/1/cancel")
+	assert.Equal(t, []string{"silence", "groups note", "replay", "silence lift", "replays cancel"}, column[string](s, `SELECT action FROM coroner.audit_log ORDER BY id`))
 }

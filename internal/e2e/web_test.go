@@ -34,7 +34,7 @@ tokens:
 func newWebSite(t *testing.T, more string, settings ...string) (*site, *harness.Process) {
 	t.Parallel()
 	s := newSiteWithDLQ(t, harness.Classic)
-	s.Settings.Extra = append(settings, "CORONER_ADMIN_TOKEN="+adminToken, "CORONER_VIEWER_TOKEN="+viewerToken)
+	s.Settings.Extra = append([]string{"CORONER_ADMIN_TOKEN=" + adminToken, "CORONER_VIEWER_TOKEN=" + viewerToken}, settings...)
 	s.configure(teams + more)
 	t.Cleanup(func() {
 		for _, p := range s.Processes() {

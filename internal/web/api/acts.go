@@ -26,7 +26,7 @@ func (v *values) UnmarshalJSON(text []byte) error {
 		value := string(item)
 		if item[0] == '"' {
 			_ = json.Unmarshal(item, &value)
-		} else if !strings.Contains("-0123456789", value[:1]) {
+		} else if json.Unmarshal(item, new(json.Number)) != nil || value == "null" {
 			items = nil
 		}
 		*v = append(*v, value)

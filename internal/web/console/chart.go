@@ -27,6 +27,8 @@ type chart struct {
 	Marks  []mark
 	Legend []share
 	Ranges []choice
+	// IgnoresState says that the page selects by state, and the chart does not.
+	IgnoresState bool
 }
 
 type bar struct {

@@ -49,7 +49,7 @@ var overview = selecting(func(v *visit, f filter, selector *triage.Selector) err
 	var series desk.Series
 	reads, ctx := errgroup.WithContext(v.Context())
 	reads.Go(func() (err error) {
-		series, err = v.desk.Deaths(ctx, selector, v.query.Get("range"))
+		series, err = v.desk.Deaths(ctx, inAnyState(*selector), v.query.Get("range"))
 		return err
 	})
 	reads.Go(func() (err error) {
@@ -65,6 +65,7 @@ var overview = selecting(func(v *visit, f filter, selector *triage.Selector) err
 		return err
 	}
 	o.Chart = newChart(series, f)
+	o.Chart.IgnoresState = len(selector.States) > 0
 	o.Pressing = slices.DeleteFunc(o.Pressing, func(g ops.Group) bool {
 		return len(f.Chips) == 0 && g.Open+g.Scheduled == 0 && g.LastSeen.Before(series.From)
 	})
@@ -73,6 +74,12 @@ var overview = selecting(func(v *visit, f filter, selector *triage.Selector) err
 	}
 	return show(v, overviewPage, o, nil)
 })
+
+// inAnyState drops a selector's states. What has become of a letter since does not undo its death, and the totals do not know it.
+func inAnyState(selector triage.Selector) *triage.Selector {
+	selector.States, selector.Terms = nil, slices.DeleteFunc(slices.Clone(selector.Terms), func(t triage.Term) bool { return t.Key == "state" })
+	return &selector
+}
 
 type groupView struct {
 	*desk.Case

@@ -37,130 +37,161 @@ type arrow struct {
 	Path, Label, Title string
 	X, Y               int // of the label
 	Class              string
+	HasTip             bool
 }
 
 // layout has what is known of each node, by its index.
 type layout struct {
-	doctor.Graph
-	from   [][]int // the nodes that each leads to
-	seen   []bool
-	order  []int // those that are drawn; each comes after all that it leads to, cycles aside
-	column []int
+	nodes  []doctor.Node // and then bends, which have no kind
+	from   [][]int       // the nodes that each leads to
+	order  []int         // those that are drawn; each comes after all that it leads to, cycles aside
+	column map[int]int   // of those
+	legs   []leg
+}
+
+// leg is an edge, or a part of one, that goes to the next column or back.
+type leg struct {
+	doctor.Edge
+	isLoss bool
 }
 
 func draw(g doctor.Graph) picture {
-	l := &layout{Graph: g, from: make([][]int, len(g.Nodes)), seen: make([]bool, len(g.Nodes)), column: make([]int, len(g.Nodes))}
+	l := &layout{nodes: slices.Clone(g.Nodes), from: make([][]int, len(g.Nodes)), column: map[int]int{}}
 	for _, e := range g.Edges {
 		l.from[e.From] = append(l.from[e.From], e.To)
 	}
 	for _, start := range l.starts() {
 		if len(l.order) < maxBoxes {
-			l.walk(start, 0)
+			l.walk(start)
 		}
 	}
-	l.setColumns()
 	p := picture{LeftOut: int64(len(g.Nodes) - len(l.order))}
+	l.setColumns()
+	l.divide(g.Edges)
 	boxes := l.place(&p)
-	for _, e := range g.Edges {
-		if l.seen[e.From] && l.seen[e.To] {
-			p.Arrows = append(p.Arrows, newArrow(boxes[e.From], boxes[e.To], e.Label))
-		}
+	for _, leg := range l.legs {
+		p.Arrows = append(p.Arrows, newArrow(boxes[leg.From], boxes[leg.To], leg))
 	}
 	return p
 }
 
 // starts returns all nodes: origins first, and of those the ones with the worst findings.
 func (l *layout) starts() []int {
-	starts := make([]int, len(l.Nodes))
-	for i := range starts {
-		starts[i] = i
-	}
-	rank := func(i int) int {
-		n := slices.Index(append(slices.Clone(doctor.Severities), ""), l.Nodes[i].Severity)
-		if l.Nodes[i].Kind != doctor.OriginNode {
-			n += 10
+	starts, ranks := make([]int, len(l.nodes)), make([]int, len(l.nodes))
+	severities := append(slices.Clone(doctor.Severities), "")
+	for i, n := range l.nodes {
+		if starts[i], ranks[i] = i, slices.Index(severities, n.Severity); n.Kind != doctor.OriginNode {
+			ranks[i] += len(severities)
 		}
-		return n
 	}
-	slices.SortStableFunc(starts, func(a, b int) int { return cmp.Compare(rank(a), rank(b)) })
+	slices.SortStableFunc(starts, func(a, b int) int { return cmp.Compare(ranks[a], ranks[b]) })
 	return starts
 }
 
-func (l *layout) walk(node, depth int) {
-	if l.seen[node] || len(l.order)+depth >= 2*maxBoxes {
+func (l *layout) walk(node int) {
+	if _, seen := l.column[node]; seen || len(l.column) >= 2*maxBoxes {
 		return
 	}
-	l.seen[node] = true
+	l.column[node] = 0
 	for _, next := range l.from[node] {
-		l.walk(next, depth+1)
+		l.walk(next)
 	}
 	l.order = append(l.order, node)
 }
 
-// setColumns puts each node to the right of all that lead to it, but for the edge that closes a cycle. Where paths end is the last column.
+// setColumns puts each node to the right of all that lead to it, but for the edge that closes a cycle.
 func (l *layout) setColumns() {
-	last := 0
 	for at, node := range slices.Backward(l.order) {
-		last = max(last, l.column[node])
 		for _, next := range l.from[node] {
 			if slices.Contains(l.order[:at], next) {
 				l.column[next] = max(l.column[next], l.column[node]+1)
 			}
 		}
 	}
-	for _, node := range l.order {
-		if len(l.from[node]) == 0 && l.Nodes[node].Kind != doctor.OriginNode {
-			l.column[node] = last
+}
+
+// divide gives an edge a bend in each column that it crosses, so that it cannot pass behind a box and
+// seem to lead there. Edges to the same node share their bends.
+func (l *layout) divide(edges []doctor.Edge) {
+	bends := map[[2]int]int{}
+	for _, e := range edges {
+		from, hasFrom := l.column[e.From]
+		to, hasTo := l.column[e.To]
+		isLoss, end, isNew := l.nodes[e.To].Kind == doctor.LostNode, e.To, hasFrom && hasTo
+		for column := from + 1; isNew; column++ {
+			if e.To = end; column >= to {
+				l.legs = append(l.legs, leg{e, isLoss})
+				break
+			}
+			bend, found := bends[[2]int{end, column}]
+			if isNew = !found; isNew {
+				bend, l.nodes, l.from = len(l.nodes), append(l.nodes, doctor.Node{}), append(l.from, []int{end})
+				bends[[2]int{end, column}], l.column[bend], l.order = bend, column, append(l.order, bend)
+			}
+			e.To = bend
+			l.legs, e = append(l.legs, leg{e, isLoss}), doctor.Edge{From: bend}
 		}
 	}
 }
 
 // place puts each node level with those that lead to it, as far as there is room.
 func (l *layout) place(p *picture) map[int]box {
-	boxes, above := map[int]box{}, map[int][]int{}
-	wanted := func(node int) (y int) {
-		for _, each := range above[node] {
-			y += each
+	boxes, into, columns := map[int]box{}, map[int][]int{}, map[int][]int{}
+	for _, leg := range l.legs {
+		if l.column[leg.From] < l.column[leg.To] {
+			into[leg.To] = append(into[leg.To], leg.From)
 		}
-		return y / max(len(above[node]), 1)
 	}
-	for column := 0; len(boxes) < len(l.order); column++ {
-		nodes := slices.DeleteFunc(slices.Clone(l.order), func(node int) bool { return l.column[node] != column })
-		slices.SortStableFunc(nodes, func(a, b int) int {
+	for _, node := range l.order {
+		columns[l.column[node]] = append(columns[l.column[node]], node)
+	}
+	wanted := func(node int) (y int) {
+		for _, from := range into[node] {
+			y += boxes[from].Y
+		}
+		return y / max(len(into[node]), 1)
+	}
+	for column := range len(columns) {
+		slices.SortStableFunc(columns[column], func(a, b int) int {
 			return cmp.Or(cmp.Compare(wanted(a), wanted(b)), slices.Compare(l.from[a], l.from[b])) // side by side if they go the same way
 		})
 		free := pictureMargin
-		for _, node := range nodes {
-			n := l.Nodes[node]
-			if n.Kind == doctor.LostNode {
-				n.Detail = cmp.Or(n.Detail, "dropped by the broker")
-			}
-			b := box{n, triage.Clip(triage.Inert(cmp.Or(n.Name, "(default)")), 24), triage.Clip(triage.Inert(cmp.Or(n.Detail, string(n.Kind))), 30),
-				pictureMargin + column*(boxWidth+columnGap), max(free, wanted(node))}
-			boxes[node], p.Boxes, free = b, append(p.Boxes, b), b.Y+boxHeight+rowGap
-			p.Width, p.Height = b.X+boxWidth+pictureMargin, max(p.Height, free+rowGap)
-			for _, next := range l.from[node] {
-				above[next] = append(above[next], b.Y)
+		for _, node := range columns[column] {
+			b := newBox(l.nodes[node], pictureMargin+column*(boxWidth+columnGap), max(free, wanted(node)))
+			boxes[node], free = b, b.Y+boxHeight+rowGap
+			if p.Width, p.Height = b.X+boxWidth+pictureMargin, max(p.Height, free+rowGap); b.Kind != "" {
+				p.Boxes = append(p.Boxes, b)
 			}
 		}
 	}
 	return boxes
 }
 
-func newArrow(from, to box, label string) arrow {
-	a := arrow{Label: triage.Clip(triage.Inert(label), 17), Title: label}
-	if to.Kind == doctor.LostNode {
-		a.Class = "lost"
+func newBox(n doctor.Node, x, y int) box {
+	if n.Kind == doctor.LostNode {
+		n.Detail = cmp.Or(n.Detail, "dropped by the broker")
 	}
+	return box{n, triage.Clip(triage.Inert(n.Name), 24), triage.Clip(triage.Inert(cmp.Or(n.Detail, string(n.Kind))), 30), x, y}
+}
+
+func newArrow(from, to box, leg leg) arrow {
+	a := arrow{Label: triage.Clip(triage.Inert(leg.Label), 17), Title: leg.Label, HasTip: to.Kind != ""}
 	if to.X <= from.X { // it goes back, under both
 		x1, y1, x2, y2 := from.X+boxWidth/2, from.Y+boxHeight, to.X+boxWidth/2+20, to.Y+boxHeight
 		low := max(y1, y2) + 2*rowGap
 		a.Path, a.X, a.Y, a.Class = fmt.Sprintf("M%d %dC%d %d %d %d %d %d", x1, y1, x1, low, x2, low, x2, y2+2), (x1+x2)/2, low-rowGap, "back"
 		return a
 	}
-	// It keeps its height until the last gap, so that its label is beside where it starts.
-	x1, y1, x2, y2 := from.X+boxWidth, from.Y+boxHeight/2, to.X-2, to.Y+boxHeight/2
-	bend := x2 - columnGap/2
-	a.Path, a.X, a.Y = fmt.Sprintf("M%d %dH%dC%d %d %d %d %d %d", x1, y1, x2-columnGap+2, bend+20, y1, bend, y2, x2, y2), x1+6, y1-6
+	x1, y1, x2, y2 := from.X+boxWidth, from.Y+boxHeight/2, to.X, to.Y+boxHeight/2
+	if a.Path = fmt.Sprintf("M%d %dC%d %[2]d %[3]d %[4]d %[5]d %[4]d", x1, y1, (x1+x2)/2, y2, x2); !a.HasTip {
+		a.Path += fmt.Sprint("h", boxWidth)
+	}
+	// Edges part at an exchange and meet at one, so the label goes at the other end.
+	if a.X, a.Y = x1+6, y1-6; from.Kind == doctor.ExchangeNode {
+		a.X, a.Y, a.Class = x2-10, y2-6, "ending"
+	}
+	if leg.isLoss {
+		a.Class += " lost"
+	}
 	return a
 }

@@ -35,3 +35,13 @@ func TestAnyGraphIsDrawnWithoutOverlapAndWithItsWorstOrigin(t *testing.T) {
 		assert.Contains(t, names, "worst")
 	})
 }
+
+func TestAnEdgeGoesRoundTheBoxesInItsWay(t *testing.T) {
+	p := draw(doctor.Graph{
+		Nodes: []doctor.Node{{Kind: doctor.OriginNode}, {Kind: doctor.DLQNode}, {Kind: doctor.LostNode}},
+		Edges: []doctor.Edge{{From: 0, To: 1}, {From: 1, To: 2}, {From: 0, To: 2}},
+	})
+	assert.Equal(t, [2]int{318, 8}, [2]int{p.Boxes[1].X, p.Boxes[1].Y})
+	assert.Equal(t, "M208 31C263 31 263 93 318 93h200", p.Arrows[2].Path, "under the DLQ")
+	assert.Len(t, p.Arrows, 4)
+}

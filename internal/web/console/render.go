@@ -18,6 +18,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"coroner/internal/doctor"
 	"coroner/internal/web/desk"
 	"coroner/triage"
 )
@@ -123,6 +124,7 @@ var functions = template.FuncMap{
 	"origin":    func(queue string) string { return triage.Inert(cmp.Or(queue, "an unknown queue")) },
 	"exchange":  func(name string) string { return triage.Inert(cmp.Or(name, "(default)")) },
 	"join":      func(names []string) string { return triage.Inert(strings.Join(names, ", ")) },
+	"login":     func() string { return doctor.LoginVariable },
 	"sentence":  sentence,
 	"literal":   literal,
 	"sparkline": sparkline,

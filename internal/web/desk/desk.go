@@ -24,9 +24,10 @@ const (
 	Connections = 6
 	searches    = 2
 
-	// ReadTimeout bounds each statement that reads, and ActTimeout each that plans or acts.
+	// ReadTimeout bounds each statement that reads.
 	ReadTimeout = 5 * time.Second
-	ActTimeout  = 60 * time.Second
+	// ActTimeout bounds each that plans or acts.
+	ActTimeout = 60 * time.Second
 )
 
 // Office is what all desks share.

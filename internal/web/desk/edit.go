@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	// MaxEditedBody is the largest body that can be edited here, and MaxEditRequest allows for its encoding.
-	MaxEditedBody  = readBytes
+	// MaxEditedBody is the largest body that can be edited here.
+	MaxEditedBody = readBytes
+	// MaxEditRequest allows for its encoding.
 	MaxEditRequest = 8 << 20
 )
 

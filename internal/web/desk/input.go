@@ -19,10 +19,10 @@ import (
 )
 
 const (
-	maxTerms = 1000
-	// UsualLimit and MaxLimit are sizes of a page.
-	UsualLimit = 50
-	MaxLimit   = 1000
+	maxTerms   = 1000
+	usualLimit = 50
+	// MaxLimit is the largest page.
+	MaxLimit = 1000
 )
 
 // Terms returns those in a query, by key. It refuses a name that is neither a key nor one of others,
@@ -87,7 +87,7 @@ type Listing[T any] struct {
 
 // ReadPage reads cursor and limit from a query.
 func ReadPage(query url.Values) (page archive.Page, err error) {
-	if page.Limit = UsualLimit; query.Has("limit") {
+	if page.Limit = usualLimit; query.Has("limit") {
 		if page.Limit, err = strconv.Atoi(query.Get("limit")); err != nil || page.Limit < 1 || page.Limit > MaxLimit {
 			return page, ops.Refuse(ops.Invalid, "limit must be a number from 1 to %d", MaxLimit)
 		}

@@ -144,4 +144,6 @@ func (d *Desk) body(ctx context.Context, id int64) ([]byte, error) {
 	return dossier.Body, nil
 }
 
-func erased(id int64) error { return ops.Refuse(ops.Conflict, "the payload of letter %d is erased", id) }
+func erased(id int64) error {
+	return ops.Refuse(ops.Conflict, "the payload of letter %d is erased", id)
+}
