@@ -34,6 +34,9 @@ type Result struct {
 	Duration time.Duration
 	// LongestPause is the longest that any DLQ went without a letter being stored.
 	LongestPause time.Duration
+	// Unrecognised is how many of StoredAgain may be redeliveries of a stored letter. The
+	// others were first deliveries, or came in one subscription, so the DLQ held two copies.
+	Unrecognised int
 }
 
 // Run returns an error only if the campaign could not be carried out before ctx ended.
@@ -67,8 +70,7 @@ func (c Campaign) Run(ctx context.Context) (r Result, err error) {
 			return err
 		}
 		s.retire(r.Findings)
-		r.LongestPause, err = s.longestPause(ctx)
-		return err
+		return s.measure(ctx, &r)
 	})
 	return r, err
 }

@@ -22,7 +22,8 @@ func TestShortCampaignKeepsEveryPromise(t *testing.T) {
 	defer cancel()
 	binary, err := harness.Build(ctx, t.TempDir(), buildFlags...)
 	require.NoError(t, err)
-	setup := Setup{Coroner: binary, Rate: 200, LogDir: t.TempDir(), Logf: t.Logf}
+	// With so low a limit, a DLQ is held after any crash.
+	setup := Setup{Coroner: binary, Rate: 200, Env: []string{"CORONER_DELIVERY_LIMIT=2"}, LogDir: t.TempDir(), Logf: t.Logf}
 	defer func() {
 		logs, _ := filepath.Glob(filepath.Join(setup.LogDir, "*"))
 		for _, path := range logs {
@@ -34,10 +35,10 @@ func TestShortCampaignKeepsEveryPromise(t *testing.T) {
 
 	r, err := Campaign{Setup: setup, Seed: 1, Faults: len(Kinds), Messages: 6000}.Run(ctx)
 	require.NoError(t, err)
-	t.Logf("%+v in %s", r.Tally, r.Duration)
+	t.Logf("%+v", r)
 	assert.Empty(t, r.Findings.String())
 	assert.GreaterOrEqual(t, r.Letters, 6000)
-	assert.Positive(t, min(r.SecondDeaths, r.Republished, r.Posted))
+	assert.Positive(t, min(r.SecondDeaths, r.Republished, r.Posted, r.Holds))
 }
 
 func TestScheduleFollowsFromItsSeedAndHasEveryKind(t *testing.T) {

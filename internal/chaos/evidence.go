@@ -110,10 +110,14 @@ func (s *stage) check(ctx context.Context) (Tally, Findings, error) {
 	return tally, findings, nil
 }
 
-func (s *stage) longestPause(ctx context.Context) (pause time.Duration, err error) {
-	err = s.site.SQL.QueryRow(ctx, `
-		SELECT coalesce(max(pause), '0') FROM (
-			SELECT received_at - lag(received_at) OVER (PARTITION BY dlq ORDER BY received_at) AS pause
-			FROM (SELECT DISTINCT dlq, received_at FROM coroner.dead_letters) batches) pauses`).Scan(&pause)
-	return pause, err
+// measure sets LongestPause and Unrecognised.
+func (s *stage) measure(ctx context.Context, r *Result) error {
+	return s.site.SQL.QueryRow(ctx, `
+		SELECT (SELECT coalesce(max(pause), '0') FROM (
+		            SELECT received_at - lag(received_at) OVER (PARTITION BY dlq ORDER BY received_at) AS pause
+		            FROM (SELECT DISTINCT dlq, received_at FROM coroner.dead_letters) batches) pauses),
+		       (SELECT count(*) FROM coroner.payload later
+		        WHERE headers ? 'x-delivery-count' AND EXISTS (
+		            SELECT FROM coroner.payload WHERE digest = later.digest AND letter_id < later.letter_id AND epoch <> later.epoch))`,
+	).Scan(&r.LongestPause, &r.Unrecognised)
 }

@@ -135,6 +135,7 @@ func (o *options) runCampaign(ctx context.Context) (chaos.Findings, error) {
 	}
 	fmt.Printf("\n%9d messages confirmed, and %d not\n", r.Confirmed, r.Unconfirmed)
 	fmt.Printf("%9d letters, with %d second deaths and %d duplicates\n", r.Letters, r.SecondDeaths, r.StoredAgain)
+	fmt.Printf("%9d of those duplicates may be redeliveries that were not recognised\n", r.Unrecognised)
 	fmt.Printf("%9d letters re-published, and %d repeats\n", r.Republished, r.ResentAgain)
 	fmt.Printf("%9d letters posted, and %d repeats\n", r.Posted, r.PostedAgain)
 	fmt.Printf("%9d holds lifted\n", r.Holds)
