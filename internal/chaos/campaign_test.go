@@ -55,7 +55,7 @@ func TestScheduleFollowsFromItsSeedAndHasEveryKind(t *testing.T) {
 }
 
 func TestEarlyAckPatchStillApplies(t *testing.T) {
-	_, err := BuildAckingEarly(t.Context(), t.TempDir())
+	_, err := BuildAckingEarly(t.Context(), t.TempDir(), buildFlags...)
 	require.NoError(t, err)
 }
 

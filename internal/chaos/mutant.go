@@ -27,7 +27,7 @@ const (
 
 // BuildAckingEarly compiles into dir a coroner that acknowledges each batch before
 // it commits it, which a campaign must catch. The source is left as it is.
-func BuildAckingEarly(ctx context.Context, dir string) (harness.Binary, error) {
+func BuildAckingEarly(ctx context.Context, dir string, flags ...string) (harness.Binary, error) {
 	folder, err := exec.CommandContext(ctx, "go", "list", "-f", "{{.Dir}}", "coroner/consumer").Output()
 	if err != nil {
 		return "", fmt.Errorf("find the package consumer: %w", err)
@@ -46,5 +46,5 @@ func BuildAckingEarly(ctx context.Context, dir string) (harness.Binary, error) {
 		os.WriteFile(patched, bytes.Replace(source, []byte(patchAnchor), []byte(earlyAck+patchAnchor), 1), 0o600)); err != nil {
 		return "", err
 	}
-	return harness.Build(ctx, dir, "-overlay", overlayFile)
+	return harness.Build(ctx, dir, append([]string{"-overlay", overlayFile}, flags...)...)
 }
