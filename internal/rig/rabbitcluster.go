@@ -50,6 +50,10 @@ func (c BrokerCluster) start(ctx context.Context) error {
 			return err
 		}
 	}
+	// RabbitMQ 3 serves a moment before it has started, and misses a vhost that is made in between.
+	if err := c[len(c)-1].Control(ctx, "await_startup"); err != nil {
+		return err
+	}
 	var checks errgroup.Group
 	for _, b := range c {
 		checks.Go(func() error { return errors.Join(b.readVersion(ctx), b.checkMembers(ctx, len(c))) })
