@@ -187,11 +187,19 @@ func newArrow(from, to box, leg leg) arrow {
 		a.Path += fmt.Sprint("h", boxWidth)
 	}
 	// Edges part at an exchange and meet at one, so the label goes at the other end.
-	if a.X, a.Y = x1+6, y1-6; from.Kind == doctor.ExchangeNode {
-		a.X, a.Y, a.Class = x2-10, y2-6, "ending"
+	if a.X, a.Y = x1+6, beside(y1, y2); from.Kind == doctor.ExchangeNode {
+		a.X, a.Y, a.Class = x2-10, beside(y2, y1), "ending"
 	}
 	if leg.isLoss {
 		a.Class += " lost"
 	}
 	return a
+}
+
+// beside returns the baseline of a label at one end of a curve, on the side that the curve does not take.
+func beside(y, other int) int {
+	if other < y {
+		return y + 14
+	}
+	return y - 6
 }
