@@ -194,9 +194,18 @@ func (f *doctorFlags) print(out io.Writer, r *doctor.Report, asJSON bool) error 
 	return w.Flush()
 }
 
+// maxHints is how many of one check are shown, so that they do not bury what matters.
+const maxHints = 3
+
 func printReport(line func(...string), r *doctor.Report) {
-	hasCommands := false
+	hasCommands, hints, hidden := false, map[doctor.Check]int{}, 0
 	for _, f := range r.Findings {
+		if f.Severity == doctor.Hint {
+			if hints[f.Check]++; hints[f.Check] > maxHints {
+				hidden++
+				continue
+			}
+		}
 		line(strings.TrimSpace(strings.ToUpper(string(f.Severity)) + "  " + string(f.Check) + "  " + subject(f)))
 		line("  ", f.Summary)
 		for _, evidence := range f.Evidence {
@@ -209,6 +218,9 @@ func printReport(line func(...string), r *doctor.Report) {
 			hasCommands = hasCommands || len(fix.HTTP) > 0
 		}
 		line()
+	}
+	if hidden > 0 {
+		line("Not shown: ", triage.Plural(hidden, "more hint"), " like those above, which --json lists.")
 	}
 	for _, sentence := range r.Unchecked {
 		line("Not checked: ", sentence)
