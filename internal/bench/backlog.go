@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -25,6 +26,7 @@ type backlog struct {
 	reason  triage.Reason
 	origin  harness.QueueType // if set, the type of the origins, whose consumer rejects every message
 	loads   []load
+	extra   []load                 // for the first DLQ alone, and not reshaped
 	reshape func(*amqp.Publishing) // if set, changes each message
 }
 
@@ -40,7 +42,7 @@ func (b backlog) perDLQ() int {
 	return n
 }
 
-func (b backlog) total() int { return b.dlqs * b.perDLQ() }
+func (b backlog) total() int { return b.dlqs*b.perDLQ() + backlog{loads: b.extra}.perDLQ() }
 
 // with runs work on a new site that holds the backlog and an empty, migrated database.
 func (b backlog) with(ctx context.Context, servers harness.Servers, work func(*harness.Site) error) (err error) {
@@ -71,11 +73,15 @@ func (b backlog) fill(ctx context.Context, site *harness.Site, origin string) er
 	if err := site.AddDLQ(dlq, b.kind); err != nil {
 		return err
 	}
+	reshaped := len(b.loads)
+	if origin == originName(0) {
+		b.loads = slices.Concat(b.loads, b.extra)
+	}
 	for i, l := range b.loads {
 		orders := harness.Orders(fmt.Sprintf("%s-%d", origin, i), l.size)
-		messages := func(i int) amqp.Publishing {
-			message := orders(i)
-			if b.reshape != nil {
+		messages := func(n int) amqp.Publishing {
+			message := orders(n)
+			if b.reshape != nil && i < reshaped {
 				b.reshape(&message)
 			}
 			return message

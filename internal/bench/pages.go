@@ -14,10 +14,10 @@ import (
 )
 
 // pageReads are timed as pages and through the API, unless they start with one of the two.
-// {large} is a letter of 15 MiB, and {replay} the latest replay.
+// {large} is a letter of 15 MiB, {largest} the largest group, and {replay} the latest replay.
 var pageReads = []string{
 	"page /", "page /?range=24h", "page /?range=30d", "page /?origin=orders-3", "page /?dlq=*-3*", "page /?state=open",
-	"/groups/7", "/letters", "/letters?group=7", "/letters?origin=orders-3&until=5h", "/letters?state=archived", "/letters/77", "/letters/{large}",
+	"/groups/7", "/groups/{largest}", "/letters?group={largest}", "page /metrics", "/letters", "/letters?group=7", "/letters?origin=orders-3&until=5h", "/letters?state=archived", "/letters/77", "/letters/{large}",
 	"page /letters/77/edit", "/replays", "/replays/{replay}", "/silences", "/webhooks", "/doctor", "/audit",
 	"api /groups", "api /groups?state=open", "api /deaths", "api /deaths?range=30d", "api /dlqs", "api /letters/77/draft", "api /letters/77/body",
 }
@@ -85,7 +85,8 @@ func (s *store) preparePages(ctx context.Context) (*strings.Replacer, error) {
 			WITH owned AS (UPDATE coroner.letter_group SET owner = 'team' WHERE origin_queue = 'orders-3')
 			SELECT (SELECT max(id)::text FROM coroner.letter WHERE id < 1000000000), (SELECT max(id)::text FROM coroner.replay)`).Scan(&large, &replay)
 	}
-	return strings.NewReplacer("{large}", large, "{replay}", replay), err
+	largest, groupErr := s.largestGroup(ctx)
+	return strings.NewReplacer("{large}", large, "{largest}", largest, "{replay}", replay), errors.Join(err, groupErr)
 }
 
 func timeGet(ctx context.Context, v *harness.Visitor, path string) (p95 float64, err error) {

@@ -7,45 +7,52 @@ import (
 	"strings"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"coroner/internal/harness"
 )
 
-const (
-	seedLetters = 100_000
-	seedGroups  = 1000
-)
+const seedLetters = 100_000
 
 func storeMeasurements(rounds int) []measurement {
-	seed := uniform(harness.Classic, 10, seedLetters/10, 100)
-	kind := 0
-	seed.reshape = func(m *amqp.Publishing) {
-		kind++
-		m.Type = fmt.Sprint("kind-", kind%(seedGroups/10))
+	even := uniform(harness.Classic, 10, seedLetters/10, 100)
+	even.reshape = ofKinds(100)
+	// One group has half of the letters, some of them large. The rest are in 5,000 groups from 500 DLQs.
+	skewed := uniform(harness.Classic, 500, 100, 100)
+	skewed.reshape, skewed.extra = ofKinds(10), []load{{seedLetters/2 - 10, 100}, {10, 256 << 10}}
+	return []measurement{
+		even.grown("large store, even", []int{1_000_000, 10_000_000}, rounds),
+		skewed.grown("large store, skewed", []int{seedLetters, 10_000_000}, 0),
+		skewed.grown("medium store, skewed", []int{1_000_000}, 0),
 	}
-	return []measurement{{"large store", func(ctx context.Context, servers harness.Servers) (result string, err error) {
-		err = seed.stored(ctx, servers, "", func(site *harness.Site) error {
+}
+
+// grown times everything on a store of each size, and then the drain into it for some rounds.
+func (b backlog) grown(name string, sizes []int, rounds int) measurement {
+	return measurement{name, func(ctx context.Context, servers harness.Servers) (result string, err error) {
+		err = b.stored(ctx, servers, "", func(site *harness.Site) error {
 			s := &store{Site: site, letters: seedLetters}
-			for _, letters := range []int{1_000_000, 10_000_000} {
+			for _, letters := range sizes {
 				if err := s.grow(ctx, letters); err != nil {
 					return err
 				}
-				times, err := s.timeCommands(ctx)
-				if result += fmt.Sprintf("\n  %d letters: %s", letters, times); err != nil {
-					return err
+				for _, way := range []struct {
+					name string
+					time func(context.Context) (string, error)
+				}{{"commands", s.timeCommands}, {"SQL", s.timeQueries}, {"HTTP", s.timePages}} {
+					times, err := way.time(ctx)
+					if result += fmt.Sprintf("\n  %d letters, %s: %s", letters, way.name, times); err != nil {
+						return fmt.Errorf("%w, after%s", err, result)
+					}
 				}
-				times, err = s.timePages(ctx)
-				if result += fmt.Sprintf("\n  %d letters, over HTTP: %s", letters, times); err != nil {
-					return err
-				}
+			}
+			if rounds == 0 {
+				return nil
 			}
 			rates, err := s.compareDrain(ctx, servers, rounds)
 			result += "\n  drain: " + rates
 			return err
 		})
 		return result, err
-	}}}
+	}}
 }
 
 // store is a site whose database has grown from a drained seed.
@@ -96,12 +103,19 @@ func (s *store) grow(ctx context.Context, letters int) error {
 // timeCommands gives the median of the quick ones, and one run of each that changes 400,000 letters.
 func (s *store) timeCommands(ctx context.Context) (string, error) {
 	var lines []string
-	const some = "--since 210m" // the seed and three copies
+	const some = "--since 210m --reason maxlen" // the seed and three copies
+	largest, err := s.largestGroup(ctx)
+	if err != nil {
+		return "", err
+	}
 	for _, c := range []struct {
 		command string
 		runs    int
 	}{
 		{"groups", 9}, {"list", 9}, {"list --group 7", 9}, {"list --origin orders-3 --until 5h", 9}, {"list --state archived", 9}, {"show 77", 9},
+		{"list --group " + largest, 9}, {"list --dlq orders-3.dlq", 9}, {"list --type kind-3", 9}, {"groups --origin orders-3", 9}, {"groups --state open", 3},
+		{"status", 9}, {"replays", 9}, {"webhooks", 9}, {"silence list", 9}, {"erase --id 77 --dry-run", 9}, {"purge --all --dry-run", 3}, {"export --id 77", 9},
+		{"list --group " + largest + " --since 30m --contains absent", 3},
 		{"groups --since 1h", 3}, {"replay --dry-run " + some, 1}, {"replay --yes --detach " + some, 1}, {"archive " + some, 1}, {"reopen " + some, 1},
 	} {
 		samples := make([]float64, c.runs)
@@ -115,16 +129,38 @@ func (s *store) timeCommands(ctx context.Context) (string, error) {
 		lines = append(lines, fmt.Sprintf("%s: %.0f ms", c.command, median(samples)))
 	}
 	var id, planned, reopened int
-	err := s.SQL.QueryRow(ctx, `
+	err = s.SQL.QueryRow(ctx, `
 		SELECT id, letters, (SELECT letters FROM coroner.audit_log ORDER BY id DESC LIMIT 1) FROM coroner.replays ORDER BY id DESC LIMIT 1`,
 	).Scan(&id, &planned, &reopened)
-	if err == nil && (planned != 4*seedLetters || reopened != planned) {
+	if err == nil && (planned != min(s.letters/seedLetters, 4)*seedLetters || reopened != planned) {
 		err = fmt.Errorf("the commands took %d and %d letters", planned, reopened)
 	}
 	if err == nil { // so that the next run finds its letters free, and `serve` finds nothing to do
 		_, err = s.SQL.Exec(ctx, `TRUNCATE coroner.send, coroner.flow`)
 	}
 	return strings.Join(lines, "\n    "), err
+}
+
+func (s *store) largestGroup(ctx context.Context) (id string, err error) {
+	err = s.SQL.QueryRow(ctx, `SELECT id::text FROM coroner.groups ORDER BY letters DESC, id LIMIT 1`).Scan(&id)
+	return id, err
+}
+
+func (s *store) timeQueries(ctx context.Context) (string, error) {
+	var lines []string
+	for _, query := range []string{
+		`SELECT * FROM coroner.groups WHERE open > 0 ORDER BY last_seen DESC LIMIT 50`,
+		`SELECT minute, origin_queue, sum(letters) FROM coroner.deaths_per_minute WHERE minute > now() - interval '1 hour' GROUP BY 1, 2`,
+		`SELECT * FROM coroner.dead_letters WHERE id = 77`,
+		`SELECT reason, origin_queue, count(*) FROM coroner.dead_letters GROUP BY 1, 2`,
+	} {
+		started := time.Now()
+		if _, err := s.SQL.Exec(ctx, query); err != nil {
+			return "", err
+		}
+		lines = append(lines, fmt.Sprintf("%s: %d ms", query, time.Since(started).Milliseconds()))
+	}
+	return strings.Join(lines, "\n    "), nil
 }
 
 func (s *store) compareDrain(ctx context.Context, servers harness.Servers, rounds int) (string, error) {
