@@ -170,6 +170,7 @@ func (s *Store) Scrub(ctx context.Context, groups []int64, traces string) error 
 			WHERE (id IN (SELECT unnest($3::bigint[])) OR error ~ nullif($1, '') OR message_type ~ nullif($1, ''))
 			  AND coalesce(error, message_type) IS NOT NULL
 			  AND (SELECT true FROM coroner.letter WHERE group_id = g.id AND erased_at IS NULL LIMIT 1) IS NULL`, traces, triage.Erased, groups)
+		b.Queue(`DELETE FROM coroner.proposal`) // each holds its selector, and can be made again
 		if traces == "" {
 			return
 		}

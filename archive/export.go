@@ -29,7 +29,7 @@ func (s *Store) Export(ctx context.Context, selector *triage.Selector, visit fun
 	r := Record{Format: RecordFormat}
 	var content Content
 	var parentAt, originalAt pgtype.Timestamptz
-	targets := append(append([]any{&r.Store, &r.FirstID, &r.Parent.FirstID, &parentAt, &r.Original.FirstID, &originalAt}, r.Letter.targets()...), content.targets()...)
+	targets := append(append([]any{&r.Store, &r.FirstID, &r.Parent.FirstID, &parentAt, &r.Original.FirstID, &originalAt}, r.targets()...), content.targets()...)
 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

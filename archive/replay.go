@@ -34,6 +34,9 @@ type Request struct {
 // ErrRepeated means that the operator has started a replay with that key.
 var ErrRepeated = errors.New("the request has been made before")
 
+// ErrOvertaken means that a letter which was edited can no longer be sent.
+var ErrOvertaken = errors.New("the letter has been closed, erased or replayed meanwhile")
+
 // Requested returns the replay that an operator started with a key and the digest of that request, or zero.
 func (s *Store) Requested(ctx context.Context, who, key string) (id int64, digest string, err error) {
 	err = s.read(ctx, func(b *pgx.Batch) {
@@ -102,11 +105,21 @@ func (s *Store) StartReplay(ctx context.Context, r *NewReplay) (id int64, err er
 			queueTarget(b, id, lanes.id(target.Lane), target, len(header), len(body))
 		}
 		lanes.queueInsert(b)
+		if r.Edited != nil {
+			// An erasure reaches the copy through its send. A NULL in a NOT NULL column aborts the transaction.
+			b.Queue(`
+				UPDATE coroner.replay SET letters = (
+					SELECT 1 FROM coroner.letter
+					WHERE id = $2 AND erased_at IS NULL AND (SELECT sum(pending) FROM coroner.flow WHERE replay_id = $1) > 0 FOR SHARE)
+				WHERE id = $1`, id, r.Targets[0].Letters[0])
+		}
 		b.Queue(`INSERT INTO coroner.audit (who, action, subject, note, letters, owners) VALUES ($1, $2, $3, nullif($4, ''), $5, $6)`,
 			auditArguments(r.Act, action, fmt.Sprintf("replay %d: %s", id, r.Selector), letters, r.Owners)...)
 	})
 	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgErr.ConstraintName == "replay_request" {
 		err = ErrRepeated
+	} else if nullColumn(err) == "letters" {
+		err = ErrOvertaken
 	}
 	if err != nil {
 		return 0, fmt.Errorf("start the replay: %w", err)

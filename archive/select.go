@@ -70,7 +70,7 @@ func (q *query) ofGroup() (c conditions) {
 	}
 	// The rest only spares looking in groups that cannot have such a letter.
 	if len(q.Type) > 0 {
-		c = append(c, "(g.fingerprint = g.family OR "+q.anyOf("coalesce(g.message_type, '')", q.Type)+")")
+		c = append(c, "(g.fingerprint = g.family OR g.message_type = '"+triage.Erased+"' OR "+q.anyOf("coalesce(g.message_type, '')", q.Type)+")")
 	}
 	if stream := q.ofStream(); len(stream) > 0 {
 		c = append(c, "g.id IN (SELECT group_id FROM "+allStreams+" l WHERE "+stream.String()+")")
@@ -128,6 +128,9 @@ func (q *query) ofContent() (c conditions) {
 		raw := q.param([]byte(text)) + "::bytea"
 		places = append(places, "position("+raw+" IN p.header_frame) > 0", "position("+raw+" IN p.body) > 0",
 			"strpos(p.error_message, "+q.param(text)+") > 0")
+		if strings.ContainsAny(text, "0123456789") { // the frame has numbers in binary
+			places = append(places, "strpos(p.headers::text, "+q.param(text)+") > 0")
+		}
 	}
 	if len(places) > 0 {
 		c = append(c, "("+strings.Join(places, " OR ")+")")

@@ -272,7 +272,7 @@ CREATE VIEW coroner.audit_log AS SELECT id, at, who, action, subject, letters, n
 COMMENT ON VIEW coroner.audit_log IS 'One row per action of an operator, committed with it.';
 COMMENT ON COLUMN coroner.audit_log.id IS 'Identifies the row.';
 COMMENT ON COLUMN coroner.audit_log.at IS 'When it was done.';
-COMMENT ON COLUMN coroner.audit_log.who IS 'user@host as the command reported it, or coroner for a replay that paused itself.';
+COMMENT ON COLUMN coroner.audit_log.who IS 'user@host as the command reported it, the name of a token, or coroner for a replay that paused itself.';
 COMMENT ON COLUMN coroner.audit_log.action IS 'The command, such as archive or replays cancel.';
 COMMENT ON COLUMN coroner.audit_log.subject IS 'What it was done to: a selector, a name or an id.';
 COMMENT ON COLUMN coroner.audit_log.letters IS 'How many letters it changed or planned to send; NULL if it is not about letters.';

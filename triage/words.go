@@ -24,6 +24,14 @@ func FormatRate(rate float64) string {
 	return FormatCount(int64(math.Round(rate)))
 }
 
+// DescribeRate words a limit in letters a second, of which zero is none.
+func DescribeRate(rate float64) string {
+	if rate == 0 {
+		return "at any rate"
+	}
+	return "at most " + strconv.FormatFloat(rate, 'g', 6, 64) + " a second"
+}
+
 // Plural writes a count and its noun.
 func Plural[N int | int64](n N, noun string) string {
 	if n == 1 {

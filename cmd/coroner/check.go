@@ -68,7 +68,7 @@ func printConfig(out io.Writer, c *config.Config) error {
 			text += fmt.Sprintf(" but not %q", s.Exclude)
 		}
 		if s.MaxRate > 0 {
-			text += ", " + describeRate(s.MaxRate)
+			text += ", " + triage.DescribeRate(s.MaxRate)
 		}
 		table.row("source", s.Name, text)
 	}
@@ -122,14 +122,7 @@ func describeHandler(route *triage.Route) string {
 		waits = append(waits, fmt.Sprintf("... (%d attempts)", r.MaxAttempts))
 	}
 	return fmt.Sprintf("republish to %s after %s; %s; max_age %s", cmp.Or(r.To, "the origin"), strings.Join(waits, ", "),
-		describeRate(r.Rate), triage.FormatDuration(cmp.Or(r.MaxAge, triage.DefaultMaxAge)))
-}
-
-func describeRate(rate float64) string {
-	if rate == 0 {
-		return "at any rate"
-	}
-	return fmt.Sprintf("at most %.6g a second", rate)
+		triage.DescribeRate(r.Rate), triage.FormatDuration(cmp.Or(r.MaxAge, triage.DefaultMaxAge)))
 }
 
 func describeThreshold(t *triage.Threshold) string {

@@ -2,7 +2,6 @@ package config
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
@@ -11,13 +10,6 @@ import (
 )
 
 const goodToken = "hunter2-hunter2-hunter2"
-
-// The manual's example of tokens needs these.
-func init() {
-	for _, name := range []string{"BILLING_TOKEN", "SUPPORT_TOKEN"} {
-		_ = os.Setenv(name, goodToken+name)
-	}
-}
 
 func TestTokensComeFromTheEnvironmentAndTheFile(t *testing.T) {
 	t.Setenv("TEAM_TOKEN", goodToken+"c\n")

@@ -225,10 +225,12 @@ func FuzzFile(f *testing.F) {
 
 func TestEveryExampleInTheManualIsValid(t *testing.T) {
 	sample(t)
-	for _, name := range []string{"SLACK_URL", "TEAMS_URL", "LEDGER_URL"} {
+	for _, name := range []string{"SLACK_URL", "TEAMS_URL", "LEDGER_URL", "EU_MANAGEMENT_URL"} {
 		t.Setenv(name, "https://example.com/hook")
 	}
-	t.Setenv("PAGERDUTY_KEY", "key")
+	for _, name := range []string{"PAGERDUTY_KEY", "BILLING_TOKEN", "SUPPORT_TOKEN"} {
+		t.Setenv(name, goodToken+name)
+	}
 	t.Setenv("LEDGER_SECRET", "whsec_"+strings.Repeat("A", 32))
 	pages, err := filepath.Glob("../../docs/*.md")
 	require.NoError(t, err)

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 
@@ -109,9 +110,27 @@ func TestEraseFindsNumbersAndLeavesOtherLettersSelectable(t *testing.T) {
 	assert.Contains(t, s.run(0, "erase", "--origin", "staging", "--header", "event=order.created", "--yes"), "Erased 2 letters")
 	assert.Contains(t, s.run(0, "erase", "--origin", "nothing", "--contains", "rejected", "--yes"), "Erased 0 letters")
 	assert.Contains(t, s.run(0, "silence", "list"), "--type order.created --reason rejected")
+	assert.Contains(t, s.run(0, "archive", "--contains", "48151623", "--dry-run"), "would archive 1 letter")
 	assert.Contains(t, s.run(0, "erase", "--contains", "48151623", "--yes"), "Erased 1 letter")
 	assert.Empty(t, s.tablesWith("48151623"))
 	assert.Contains(t, s.run(0, "replay", "--type", "order.created", "--dry-run"), "1 letter to send")
+}
+
+func TestAnEditThatAnErasureOvertakesIsNotKept(t *testing.T) {
+	s, _ := newBacklog(t, 1)
+	answers, answer, err := os.Pipe()
+	s.must(err)
+	defer answers.Close()
+	s.Settings.Input = answers
+	edit := s.start("edit", "1", "--header", "a=b")
+	s.Settings.Input = nil
+	s.await("the question", func() bool { return strings.Contains(edit.Output(), "[y/N]") })
+	s.run(0, "erase", "--all", "--yes")
+	_, err = answer.WriteString("y\n")
+	s.must(err)
+	assert.Equal(t, 1, edit.Wait())
+	assert.Contains(t, edit.Output(), "nothing was sent")
+	assert.Empty(t, s.tablesWith("amount"))
 }
 
 func TestErasingOneAttemptErasesThemAll(t *testing.T) {

@@ -245,10 +245,7 @@ func (p *Plan) IDs() (ids []int64) {
 
 // Pace describes how the letters will go, as the end of a sentence, or is empty if there are none.
 func (p *Plan) Pace() string {
-	rate := "at any rate"
-	if p.options.Rate > 0 {
-		rate = fmt.Sprintf("at most %.6g a second", p.options.Rate)
-	}
+	rate := triage.DescribeRate(p.options.Rate)
 	switch {
 	case p.Letters == 0:
 		return ""
@@ -284,7 +281,11 @@ func (p *Plan) Start(ctx context.Context, store *archive.Store, act triage.Act, 
 	for _, d := range p.Targets {
 		r.Targets = append(r.Targets, d.target)
 	}
-	return store.StartReplay(ctx, r)
+	id, err := store.StartReplay(ctx, r)
+	if errors.Is(err, archive.ErrOvertaken) {
+		err = Refuse(Conflict, "nothing was sent: %s", archive.ErrOvertaken)
+	}
+	return id, err
 }
 
 // FindReplay fails if there is none with that id.
