@@ -3,8 +3,6 @@ package chaos
 import (
 	"context"
 	"fmt"
-	"io"
-	"net/http"
 	"strings"
 	"time"
 
@@ -17,7 +15,7 @@ const maxSampleInterval = 5 * time.Second
 type Soak struct {
 	Setup
 	Duration time.Duration
-	// Paths are fetched from the replica before each sample, with CORONER_ADMIN_TOKEN from Env as the bearer token.
+	// Paths are fetched from the replica before each sample, logged in with the CORONER_ADMIN_TOKEN in Env.
 	Paths []string
 }
 
@@ -50,6 +48,10 @@ func (k Soak) Run(ctx context.Context) (r SoakResult, err error) {
 
 // sample returns the readings of each gauge.
 func (k Soak) sample(ctx context.Context, r *replica) ([][]float64, error) {
+	visitor, err := newVisitor(ctx, r)
+	if err != nil {
+		return nil, err
+	}
 	interval := min(k.Duration/minSamples, maxSampleInterval)
 	samples := make([][]float64, len(gauges))
 	for n, started := 1, time.Now(); n <= int(k.Duration/interval); n++ {
@@ -57,8 +59,8 @@ func (k Soak) sample(ctx context.Context, r *replica) ([][]float64, error) {
 			return nil, ctx.Err()
 		}
 		for _, path := range k.Paths {
-			if err := k.fetch(ctx, "http://"+r.settings.HTTPAddr+path); err != nil {
-				return nil, fmt.Errorf("GET %s: %w", path, err)
+			if err := visitor.get(ctx, path); err != nil {
+				return nil, err
 			}
 		}
 		var line []string
@@ -74,28 +76,6 @@ func (k Soak) sample(ctx context.Context, r *replica) ([][]float64, error) {
 		}
 	}
 	return samples, nil
-}
-
-func (k Soak) fetch(ctx context.Context, url string) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return err
-	}
-	for _, variable := range k.Env {
-		if token, found := strings.CutPrefix(variable, "CORONER_ADMIN_TOKEN="); found {
-			request.Header.Set("Authorization", "Bearer "+token)
-		}
-	}
-	response, err := http.DefaultTransport.RoundTrip(request) // a redirect to a login page is a failure
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("the answer is %s", response.Status)
-	}
-	_, err = io.Copy(io.Discard, response.Body)
-	return err
 }
 
 // checkWork proves that the replica was not flat for being idle. It reads no letters, since retention may have deleted them.
