@@ -39,7 +39,7 @@ func (r *reporter) forget() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.health.Status != Starting {
-		r.log.Info("DLQ is no longer in the settings, and is left alone")
+		r.log.Info("DLQ is no longer to be drained, and is left alone")
 	}
 	r.health.Status, r.health.Problem, r.logged = Starting, "", Health{}
 }

@@ -7,7 +7,7 @@ CREATE TABLE coroner.compatibility (
     oldest_release text    NOT NULL,
     store_id       uuid    NOT NULL DEFAULT gen_random_uuid() -- by which it knows its own exports
 );
-INSERT INTO coroner.compatibility (oldest_schema, oldest_release) VALUES (5, '0.1.0');
+INSERT INTO coroner.compatibility (oldest_schema, oldest_release) VALUES (6, '0.1.0');
 
 -- A running process. Its leases last while its row is unexpired, so one
 -- update renews them all.

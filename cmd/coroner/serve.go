@@ -36,9 +36,14 @@ Settings:
   CORONER_WEBHOOK_FORMAT  slack, discord, teams, mattermost, google_chat, pagerduty, alertmanager or json
   CORONER_WEBHOOK_SECRET  the signing secret for json, or the key for pagerduty
   CORONER_CONFIG          a YAML file with routes, owners, webhooks and further sources
-  CORONER_HTTP_ADDR       for /healthz, /readyz and /metrics (default 127.0.0.1:8470)
+  CORONER_HTTP_ADDR       for /healthz, /readyz, /metrics and the console (default 127.0.0.1:8470)
+  CORONER_ADMIN_TOKEN     turns on the console and the API, and may read and act there
+  CORONER_VIEWER_TOKEN    the same, but may only read, and not bodies or header values
+  CORONER_PUBLIC_URL      the console's address, for links in alerts
   CORONER_LOG_LEVEL       debug, info, warn or error (default info)
-  CORONER_LOG_FORMAT      text or json (default text)`,
+  CORONER_LOG_FORMAT      text or json (default text)
+
+NAME_FILE names a file that holds the value of NAME.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if dryRun {

@@ -36,7 +36,11 @@ type User struct {
 
 // NewVhost makes an empty vhost in which the administrator has full rights.
 func (b *Broker) NewVhost(ctx context.Context) (*Vhost, error) {
-	name := randomName()
+	return b.NamedVhost(ctx, randomName())
+}
+
+// NamedVhost is NewVhost for a name that was made earlier.
+func (b *Broker) NamedVhost(ctx context.Context, name string) (*Vhost, error) {
 	path := "/api/vhosts/" + name
 	v := &Vhost{
 		Name: name, URL: withPath(b.URL, name).String(), TLSURL: withPath(b.TLSURL, name).String(),
