@@ -101,6 +101,13 @@ func (s *Store) FoldCounts(ctx context.Context) (changed bool, err error) {
 			INSERT INTO coroner.hour_total AS t (group_id, hour, letters)
 			SELECT group_id, date_bin('1 hour', minute, 'epoch'), sum(letters) FROM delta WHERE minute IS NOT NULL GROUP BY 1, 2
 			ON CONFLICT (group_id, hour) DO UPDATE SET letters = t.letters + excluded.letters
+		), summaries AS (
+			INSERT INTO coroner.summary_total AS t (step, at, source, owner, reason, letters)
+			SELECT step, date_bin(step, minute, 'epoch'), source, coalesce(owner, ''), reason, sum(letters)
+			FROM delta, LATERAL (SELECT source, owner, reason FROM coroner.letter_group WHERE id = group_id LIMIT 1) g,
+			     unnest('{1 minute, 1 hour}'::interval[]) step
+			WHERE minute IS NOT NULL GROUP BY 1, 2, 3, 4, 5
+			ON CONFLICT (step, at, source, owner, reason) DO UPDATE SET letters = t.letters + excluded.letters
 		), tallies AS (
 			INSERT INTO coroner.route_tally AS t (route, at, letters)
 			SELECT route, date_bin('10 seconds', received_at, 'epoch'), sum(letters - imported)

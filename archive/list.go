@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -21,11 +22,12 @@ type Page struct {
 // longestQuickPage is the most letters for which merging the groups' newest beats sorting all.
 const longestQuickPage = 1000
 
+const newestFirst = ` ORDER BY l.received_at DESC, l.id DESC `
+
 // List calls visit with each letter of a page, which is good only until it returns.
 func (s *Store) List(ctx context.Context, selector *triage.Selector, page Page, visit func(*Letter)) error {
 	q := &query{Selector: selector}
-	const newestFirst = ` ORDER BY l.received_at DESC, l.id DESC `
-	before, limit := "true", "LIMIT nullif("+q.param(page.Limit)+"::int, 0)"
+	before, limit := "true", "LIMIT nullif("+strconv.Itoa(page.Limit)+", 0)"
 	if page.Before != 0 {
 		id := q.param(page.Before)
 		at := "(SELECT received_at FROM coroner.letter WHERE id = " + id + ")"
@@ -38,14 +40,7 @@ func (s *Store) List(ctx context.Context, selector *triage.Selector, page Page, 
 	if page.Limit == 0 || page.Limit > longestQuickPage || len(selector.IDs) > 0 {
 		letters = `SELECT * FROM coroner.letter l WHERE ` + q.where() + ` AND ` + before + newestFirst + limit
 	} else {
-		// Only the parts of the index whose newest letters would make the page can add to it.
-		inPart := ` FROM coroner.letter l WHERE l.group_id = part.id AND l.state = part.state AND ` + q.ofLetter().String() + ` AND ` + before + newestFirst
-		letters = `
-			WITH all_parts AS (
-				SELECT g.id, state FROM coroner.letter_group g, (SELECT DISTINCT unnest(` + q.states() + `)) states (state) WHERE ` + q.ofGroup().String() + `
-			), newest_parts AS (
-				SELECT part.* FROM all_parts part, LATERAL (SELECT l.received_at, l.id` + inPart + `LIMIT 1) l` + newestFirst + limit + `)
-			SELECT l.* FROM newest_parts part, LATERAL (SELECT l.*` + inPart + limit + `) l` + newestFirst + limit
+		letters = q.newestLetters(before, page.Limit)
 	}
 	var l Letter
 	err := s.search(ctx, `SELECT `+letterColumns+` FROM (`+letters+`) l`+letterJoins+newestFirst, q.args, forEachRow(func() { visit(&l) }, l.targets()...))
@@ -53,6 +48,32 @@ func (s *Store) List(ctx context.Context, selector *triage.Selector, page Page, 
 		return fmt.Errorf("list letters: %w", err)
 	}
 	return nil
+}
+
+// newestLetters merges the parts of the index, one for each group and state. The totals say which parts are
+// empty, and which are too old to add to a page that the latest groups fill. Of the rest, only those
+// whose newest letters would make the page are read further.
+func (q *query) newestLetters(before string, letters int) string {
+	limit := "LIMIT " + strconv.Itoa(letters)
+	inPart := ` FROM coroner.letter l WHERE l.group_id = part.id AND l.state = part.state AND ` + q.ofLetter().String() + ` AND ` + before + newestFirst
+	cutoff := `SELECT CASE WHEN count(*) = ` + strconv.Itoa(letters) + ` THEN min(received_at) END FROM (
+		SELECT l.received_at FROM (SELECT * FROM all_parts ORDER BY last_seen DESC ` + limit + `) part,
+		LATERAL (SELECT l.received_at, l.id` + inPart + limit + `) l` + newestFirst + limit + `) page`
+	if len(q.Contains)+len(q.Headers)+len(q.Error) > 0 { // it would search the same letters twice
+		cutoff = `SELECT NULL::timestamptz`
+	}
+	return `
+		WITH all_parts AS MATERIALIZED (
+			SELECT g.id, state, last_seen
+			FROM (
+				SELECT group_id, sum(open) AS open, sum(scheduled) AS scheduled, sum(letters - deleted) AS stored, max(last_seen) AS last_seen
+				FROM ` + allStreams + ` l GROUP BY 1) totals
+			JOIN coroner.letter_group g ON g.id = group_id, (SELECT DISTINCT unnest(` + q.states() + `)) states (state)
+			WHERE CASE state WHEN 'open' THEN open WHEN 'scheduled' THEN scheduled ELSE stored - open - scheduled END > 0 AND ` + q.ofGroup().String() + `
+		), newest_parts AS (
+			SELECT part.* FROM (SELECT * FROM all_parts WHERE last_seen >= coalesce((` + cutoff + `), '-infinity') OFFSET 0) part,
+			LATERAL (SELECT l.received_at, l.id` + inPart + `LIMIT 1) l` + newestFirst + limit + `)
+		SELECT l.* FROM newest_parts part, LATERAL (SELECT l.*` + inPart + limit + `) l` + newestFirst + limit
 }
 
 // GroupSummary is a group with the counts of its selected letters.

@@ -80,9 +80,9 @@ func (q *query) ofGroup() (c conditions) {
 
 // allStreams is the totals and the deltas that are not yet in them.
 const allStreams = `(
-	SELECT group_id, dlq_id, route, letters, open, scheduled, first_seen, last_seen FROM coroner.stream_total
+	SELECT group_id, dlq_id, route, letters, open, scheduled, deleted, first_seen, last_seen FROM coroner.stream_total
 	UNION ALL
-	SELECT group_id, dlq_id, route, letters, open, scheduled, received_at, received_at FROM coroner.count_delta)`
+	SELECT group_id, dlq_id, route, letters, open, scheduled, deleted, received_at, received_at FROM coroner.count_delta)`
 
 // ofStream returns the conditions on letters, or streams, as l.
 func (q *query) ofStream() (c conditions) {

@@ -53,7 +53,17 @@ CREATE TABLE coroner.hour_total (
     letters  bigint      NOT NULL,
     PRIMARY KEY (group_id, hour)
 );
-CREATE INDEX hour_total_hour ON coroner.hour_total (hour);
+
+-- The same again without the groups, by the minute and by the hour, for charts of very many groups.
+CREATE TABLE coroner.summary_total (
+    step    interval    NOT NULL,
+    at      timestamptz NOT NULL,
+    source  text        NOT NULL,
+    owner   text        NOT NULL, -- empty for none
+    reason  text        NOT NULL,
+    letters bigint      NOT NULL,
+    PRIMARY KEY (step, at, source, owner, reason)
+);
 
 -- Letters by route and by ten seconds of received_at, for thresholds. A day is kept.
 CREATE TABLE coroner.route_tally (

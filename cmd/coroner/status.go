@@ -76,6 +76,11 @@ func (s *status) trouble() error {
 	return nil
 }
 
+// troubleLast puts what needs reading where a long list ends.
+func troubleLast(a, b archive.DLQHealth) int {
+	return cmp.Compare(min(len(a.Problem), 1), min(len(b.Problem), 1))
+}
+
 func describeSize(size archive.Size) string {
 	bytes := func(n int64) string { return humanize.IBytes(uint64(max(n, 0))) }
 	text := bytes(size.Bytes) + "; growth " + bytes(size.GrowthPerDay) + " per day"
@@ -94,7 +99,7 @@ func (s *status) print(t table) {
 	t.line("Serving: %s", cmp.Or(strings.Join(s.Replicas, ", "), "nobody"))
 	t.line("Store: %s", describeSize(s.Store))
 	t.heading("SOURCE", "DLQ", "STATUS", "OPEN", "SCHEDULED", "LAST LETTER", "PROBLEM")
-	for _, d := range s.DLQs {
+	for _, d := range slices.SortedStableFunc(slices.Values(s.DLQs), troubleLast) {
 		last := "never"
 		if d.LastSeen != nil {
 			last = ago(*d.LastSeen)

@@ -100,8 +100,8 @@ func (b backlog) stored(ctx context.Context, servers harness.Servers, config str
 func timeCommand(site *harness.Site, args ...string) (time.Duration, error) {
 	started := time.Now()
 	p, err := site.Start(args...)
-	if err == nil && p.Wait() != 0 {
-		err = fmt.Errorf("coroner %s: %s", args[0], p.Output())
+	if err == nil && p.Wait() != 0 && !strings.HasPrefix(p.Output(), "Serving: nobody") { // status exits 1 for that
+		err = fmt.Errorf("coroner %s: %.2000s", args[0], p.Output())
 	}
 	return time.Since(started), err
 }
