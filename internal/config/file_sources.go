@@ -21,11 +21,13 @@ func readSources(list node, sources []consumer.Source) []consumer.Source {
 	drainedBy := map[place]string{}
 	claim := func(s consumer.Source, at node) {
 		for _, queue := range s.Queues {
-			p := place{s.Endpoint.String(), s.Endpoint.Vhost(), queue}
-			if other, taken := drainedBy[p]; taken {
-				at.refuse("has %q, which the source %s drains from the same broker and vhost; name it once", queue, other)
+			for _, address := range s.Endpoint.Addresses() {
+				p := place{address, s.Endpoint.Vhost(), queue}
+				if other, taken := drainedBy[p]; taken && other != s.Name {
+					at.refuse("has %q, which the source %s drains from the same broker and vhost; name it once", queue, other)
+				}
+				drainedBy[p] = s.Name
 			}
-			drainedBy[p] = s.Name
 		}
 	}
 	fromEnv := len(sources) > 0

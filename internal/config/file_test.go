@@ -247,3 +247,9 @@ func TestEveryExampleInTheManualIsValid(t *testing.T) {
 	}
 	assert.Positive(t, examples)
 }
+
+func TestTwoSourcesOnOneClusterCannotShareAQueue(t *testing.T) {
+	_, err := Env{ConfigFile: "coroner.yaml"}.load(Checking, []byte(`
+sources: [{name: one, url: "amqp://a,b/shop", queues: dlq}, {name: two, url: ["amqp://c/shop", "amqp://b/shop"], queues: dlq}]`))
+	require.ErrorContains(t, err, "which the source one drains from the same broker")
+}
