@@ -56,7 +56,8 @@ With --shadow it prints the commands that make a bounded copy of each DLQ, and F
 		case shadow:
 			return failed(s.shadow(args))
 		}
-		return failed(s.write(args, s.drainingConfig()))
+		known, _ := knownDLQs(cmd.Context(), *env) // without them, a consumer of Coroner's may count as another's
+		return failed(s.write(args, s.drainingConfig(known)))
 	}
 	return cmd
 }
@@ -126,16 +127,23 @@ func (s starter) printCommands(fix doctor.Fix) error {
 	return err
 }
 
-func (s starter) drainingConfig() string {
+// judge says of each DLQ and delay queue whether discovery would take it.
+func (s starter) judge(known []triage.DLQStatus) []scout.Verdict {
+	verdicts := scout.Candidates(s.vhost)
+	scout.Vet(s.cmd.Context(), s.source, verdicts, known, func(string) bool { return true })
+	return verdicts
+}
+
+func (s starter) drainingConfig(known []triage.DLQStatus) string {
+	for _, sentence := range s.broker.Unseen {
+		s.note("Not checked: %s", sentence)
+	}
 	byEnvironment := scout.Apply(s.source, scout.Choose(s.source, s.vhost)).Queues
 	var taken, left strings.Builder
 	count := 0
-	for _, q := range s.vhost.Queues {
-		if q.Role == topology.Origin || strings.HasPrefix(q.Name, topology.ShadowPrefix) {
-			continue
-		}
+	for _, verdict := range s.judge(known) {
+		q, why := s.vhost.Queue(verdict.Queue), verdict.Why
 		quoted, canName := config.Quote(q.Name)
-		why := scout.Objection(q)
 		switch {
 		case slices.Contains(byEnvironment, q.Name) || slices.Contains(s.source.Queues, q.Name):
 			why = "the environment names it"

@@ -40,16 +40,13 @@ func (e *exam) members(c *topology.Cycle) cycleMembers {
 // neverRests reports whether some of the queue's dead letters reach only queues that send them round by themselves.
 func (e *exam) neverRests(q *topology.Queue) bool {
 	return slices.ContainsFunc(q.Paths, func(p topology.Path) bool {
-		if len(p.Queues) == 1 && p.Queues[0] == q {
-			return true
-		}
-		key := cycleRoute{q.Cycle, p.Route}
+		key, keepers := cycleRoute{q.Cycle, p.Route}, p.Keepers
 		if _, known := e.circular[key]; !known {
-			e.circular[key] = len(p.Queues) > 0 && !slices.ContainsFunc(p.Queues, func(next *topology.Queue) bool {
+			e.circular[key] = len(keepers) > 0 && !slices.ContainsFunc(keepers, func(next *topology.Queue) bool {
 				return next.Cycle != q.Cycle || !next.TTL.IsSet() && next.Role != topology.Delay
 			})
 		}
-		return e.circular[key]
+		return e.circular[key] || len(keepers) == 1 && keepers[0] == q
 	})
 }
 

@@ -23,23 +23,13 @@ func (e *exam) checkDLQ(q *topology.Queue) {
 }
 
 func (e *exam) checkLifetime(q *topology.Queue) {
-	var evidence []string
-	if q.Exclusive {
-		evidence = append(evidence, "it is exclusive, so it goes with the connection that declared it")
-	}
-	if q.AutoDelete {
-		evidence = append(evidence, "it is auto-delete, so it goes when its last consumer disconnects")
-	}
-	if !q.Durable {
-		evidence = append(evidence, "it is not durable, so it goes when its node restarts")
-	}
-	if len(evidence) > 0 {
-		isTap := q.IsTarget && !e.reliedOn[q]
+	if evidence := transience(q); len(evidence) > 0 {
+		isTap := q.IsTarget && !e.intakes[q].isReliedOn
 		if isTap {
 			evidence = append(evidence, "its origins also reach a lasting DLQ, so it may only be a listener")
 		}
 		e.find(warningIf(isTap, Loss), DLQTransient, q, "It is a DLQ that the broker deletes, with the letters that it holds.", evidence...).
-			advise("Move its messages, and declare it again as durable, and neither exclusive nor auto-delete.")
+			advise(declareLasting)
 	}
 	if q.Expires.IsSet() {
 		e.find(Loss, DLQTransient, q, "It is a DLQ that the broker deletes, with the letters that it holds, if Coroner is down for long.", cite(q, expiry(q)))
@@ -54,7 +44,8 @@ func (e *exam) checkDiscards(q *topology.Queue) {
 			summary = "It is a DLQ that discards a letter which is returned too often, as by a consumer that keeps crashing, or by peeking at it."
 		}
 		e.find(Loss, DLQDiscards, q, summary, citeAll(q, limits)...)
-		if _, liftable := lifting(q, limits); liftable {
+		// An operator policy would limit a further DLQ too.
+		if _, liftable := lifting(q, limits); liftable || len(imposed(q, limits)) > 0 {
 			e.lift(q, limits)
 		} else {
 			e.giveDLX(q)
@@ -65,7 +56,7 @@ func (e *exam) checkDiscards(q *topology.Queue) {
 	case !q.IsBounded() && !q.TTL.IsSet():
 		e.find(Hint, DLQUnbounded, q, "It is a DLQ with no limit: it loses nothing, and while undrained can fill the broker.", "it has no length limit or TTL").
 			advise("Keep it drained, and alert on its depth. A limit would discard letters.")
-	case !q.IsBounded() || !refuses || !e.fedLoosely[q]:
+	case !q.IsBounded() || !refuses || !e.intakes[q].isLoose:
 	case q.Type == topology.Quorum:
 		e.find(Warning, DLQOverrun, q, "It is a quorum DLQ that refuses messages when full, which dead-lettering ignores, so its limit does not hold.",
 			append(evidence, citeOverflow(q))...)

@@ -2,8 +2,6 @@ package doctor
 
 import (
 	"fmt"
-	"slices"
-	"strings"
 
 	"coroner/internal/topology"
 )
@@ -15,6 +13,9 @@ const (
 	DLXUnbound        Check = "dlx-unbound"
 	DLXUnrouted       Check = "dlx-unrouted"
 	DLXNameUnrouted   Check = "dlx-name-unrouted"
+	DLXTransient      Check = "dlx-transient"
+	TargetRefuses     Check = "target-refuses"
+	TargetTransient   Check = "target-transient"
 	CannotTell        Check = "cannot-tell"
 	Cycle             Check = "cycle"
 	RetryLoop         Check = "retry-loop"
@@ -92,60 +93,42 @@ type exam struct {
 	own     change
 	sharing []int
 
-	cycles     map[*topology.Cycle]cycleMembers
-	circular   map[cycleRoute]bool
-	soleDLQs   map[*topology.Exchange]*topology.Queue
-	readable   *topology.Permissions
-	fedLoosely map[*topology.Queue]bool // by a queue that does not wait for its confirm
-	reliedOn   map[*topology.Queue]bool // for letters that reach no lasting DLQ
+	cycles   map[*topology.Cycle]cycleMembers
+	circular map[cycleRoute]bool
+	soleDLQs map[*topology.Exchange]*topology.Queue
+	readable *topology.Permissions
+	intakes  map[*topology.Queue]intake
 }
 
 func newExam(v *topology.Vhost, version topology.Version, setup Setup) *exam {
 	e := &exam{
 		Vhost: v, version: version, plan: setup.Plans[v.Name], script: script{setup.API, v.Name},
 		cycles: map[*topology.Cycle]cycleMembers{}, circular: map[cycleRoute]bool{},
-		soleDLQs: map[*topology.Exchange]*topology.Queue{}, fedLoosely: map[*topology.Queue]bool{}, reliedOn: map[*topology.Queue]bool{},
+		soleDLQs: map[*topology.Exchange]*topology.Queue{}, intakes: map[*topology.Queue]intake{},
 	}
-	e.eachRoute(func(q *topology.Queue) bool { return !q.IsAtLeastOnce() }, func(route *topology.Route) {
-		for _, q := range route.Queues {
-			e.fedLoosely[q] = true
-		}
-	})
-	e.eachRoute(func(*topology.Queue) bool { return true }, func(route *topology.Route) {
-		if !slices.ContainsFunc(route.Queues, func(q *topology.Queue) bool { return q.Role == topology.DLQ && q.Durable && !isTemporary(q) }) {
-			for _, q := range route.Queues {
-				e.reliedOn[q] = true
-			}
-		}
-	})
+	e.findIntakes()
 	return e
-}
-
-// eachRoute calls use once with each route that a chosen queue's dead letters take.
-func (e *exam) eachRoute(chosen func(*topology.Queue) bool, use func(*topology.Route)) {
-	seen := map[*topology.Route]bool{}
-	for _, q := range e.Queues {
-		for _, path := range q.Paths {
-			if !seen[path.Route] && chosen(q) {
-				seen[path.Route] = true
-				use(path.Route)
-			}
-		}
-	}
 }
 
 func (e *exam) run() {
 	for _, q := range e.Queues {
-		if strings.HasPrefix(q.Name, topology.ShadowPrefix) { // it is meant to drop its copies
+		if q.IsShadow() { // it is meant to drop its copies
 			continue
 		}
 		e.own, e.sharing = change{}, nil
 		e.checkCycle(q)
 		e.checkRouting(q)
-		if e.isDLQ(q) {
+		e.checkExchanges(q)
+		switch {
+		case e.isDLQ(q):
 			e.checkDLQ(q)
-		} else if q.Role == topology.Origin {
+		case q.Role == topology.Delay:
+			e.checkRefusal(q)
+			e.checkDelayLifetime(q)
+		default:
 			e.checkOrigin(q)
+			e.checkRefusal(q)
+			e.checkTargetLifetime(q)
 			e.checkLoad(q)
 		}
 		e.checkQuorum(q)

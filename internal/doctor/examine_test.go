@@ -18,10 +18,10 @@ var shortKeys = strings.NewReplacer("dlx=", "dead-letter-exchange=", "key=", "de
 
 // sketch reads a topology from lines, separated by semicolons, of these forms:
 //
-//	classic|quorum|stream NAME [argument=value ...]
-//	exchange NAME TYPE [alternate]
+//	classic|quorum|stream NAME [argument=value ...] [temporary] [transient]
+//	exchange|transient-exchange|temporary-exchange NAME TYPE [alternate]
 //	bind EXCHANGE KEY QUEUE-OR-EXCHANGE
-//	policy PATTERN [key=value ...]
+//	policy|operator PATTERN [key=value ...]
 //	version 3.13
 func sketch(t *testing.T, lines string) *topology.Broker {
 	table := func(prefix string, pairs []string) topology.Table {
@@ -38,19 +38,25 @@ func sketch(t *testing.T, lines string) *topology.Broker {
 		switch w := strings.Fields(line); w[0] {
 		case "version":
 			version = w[1]
-		case "exchange":
+		case "exchange", "transient-exchange", "temporary-exchange":
 			arguments := topology.Table{}
 			if types[w[1]] = "exchange"; len(w) > 3 {
 				arguments["alternate-exchange"] = w[3]
 			}
-			add("exchanges", topology.Table{"name": w[1], "type": w[2], "arguments": arguments})
+			add("exchanges", topology.Table{
+				"name": w[1], "type": w[2], "arguments": arguments, "durable": w[0] != "transient-exchange", "auto_delete": w[0] == "temporary-exchange",
+			})
 		case "bind":
 			add("bindings", topology.Table{"source": w[1], "routing_key": w[2], "destination": w[3], "destination_type": cmp.Or(types[w[3]], "queue")})
 		case "policy":
 			add("policies", topology.Table{"name": fmt.Sprint("p", len(sections["policies"])), "pattern": w[1], "definition": table("", w[2:])})
+		case "operator":
+			add("operator_policies", topology.Table{"name": "cap", "pattern": w[1], "definition": table("", w[2:])})
 		default:
 			arguments := table("x-", w[2:])
-			add("queues", topology.Table{"name": w[1], "type": w[0], "arguments": arguments, "auto_delete": arguments["x-temporary"] != nil})
+			add("queues", topology.Table{
+				"name": w[1], "type": w[0], "arguments": arguments, "auto_delete": arguments["x-temporary"] != nil, "durable": arguments["x-transient"] == nil,
+			})
 		}
 	}
 	export, err := json.Marshal(sections)

@@ -134,6 +134,9 @@ func (e *exam) lift(q *topology.Queue, limits []limit) {
 	}
 	if keys, liftable := lifting(q, limits); liftable {
 		e.fixByPolicy(keys, "Lift its %s.", strings.Join(names, " and "))
+	} else if keys := imposed(q, limits); len(keys) > 0 {
+		e.findings[len(e.findings)-1].advise("Narrow the pattern of the operator policy %q, now %q, so that its %s does not reach this queue. "+
+			"No policy can overrule it, and on a managed broker the provider may have to.", q.OperatorPolicy.Name, q.OperatorPolicy.Pattern, strings.Join(keys, " and "))
 	} else {
 		e.findings[len(e.findings)-1].advise("%s without %s.", redeclare, strings.Join(names, " and "))
 	}

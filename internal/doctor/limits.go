@@ -24,7 +24,7 @@ type limit struct {
 // killers returns the limits that dead-letter a message, or drop it if there is no DLX.
 func killers(q *topology.Queue) (limits []limit) {
 	if q.TTL.IsSet() {
-		limits = append(limits, limit{"message-ttl", "TTL " + formatMillis(q.TTL.Value), q.TTL.By})
+		limits = append(limits, timeToLive(q))
 	}
 	if q.Overflow.Value != topology.RejectPublish {
 		limits = append(limits, lengthLimits(q)...)
@@ -44,6 +44,10 @@ func lengthLimits(q *topology.Queue) (limits []limit) {
 		limits = append(limits, limit{"max-length-bytes", "length limit " + triage.Plural(q.MaxBytes.Value, "byte"), q.MaxBytes.By})
 	}
 	return limits
+}
+
+func timeToLive(q *topology.Queue) limit {
+	return limit{"message-ttl", "TTL " + formatMillis(q.TTL.Value), q.TTL.By}
 }
 
 func expiry(q *topology.Queue) limit {
@@ -97,6 +101,16 @@ func exchangeName(name string) string {
 // isFixed reports whether a key is given where no policy can overrule it.
 func isFixed(q *topology.Queue, key string) bool {
 	return q.Arguments["x-"+key] != nil || q.OperatorPolicy != nil && q.OperatorPolicy.Definition[key] != nil
+}
+
+// imposed returns the keys of the limits that the queue's operator policy sets.
+func imposed(q *topology.Queue, limits []limit) (keys []string) {
+	for _, l := range limits {
+		if q.OperatorPolicy != nil && q.OperatorPolicy.Definition[l.key] != nil {
+			keys = append(keys, l.key)
+		}
+	}
+	return keys
 }
 
 // lifting returns the keys that take the limits off, or false if a policy cannot.

@@ -28,7 +28,9 @@ func (e *exam) checkOrigin(q *topology.Queue) {
 			advise("Give it a DLX if its messages matter.")
 	case len(limits) > 0:
 		e.find(Loss, NoDLX, q, "It has a limit and no DLX, so the broker drops the messages that die by it.", citeAll(q, limits)...)
-		e.giveDLX(q)
+		if e.giveDLX(q); len(imposed(q, limits)) > 0 {
+			e.findings[len(e.findings)-1].advise("Or narrow the pattern of the operator policy %q. It must leave out the DLQ in any case.", q.OperatorPolicy.Name)
+		}
 	}
 }
 

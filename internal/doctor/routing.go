@@ -15,10 +15,16 @@ func (e *exam) checkRouting(q *topology.Queue) {
 	if !q.DLX.IsSet() {
 		return
 	}
-	var lost []topology.Path
+	var lost, assumed []topology.Path
 	var opaque *topology.Exchange
 	for _, path := range q.Paths {
-		if path.Loses {
+		switch someArrive := len(path.Keepers) > 0 || path.ByName; {
+		case !path.Loses:
+		case someArrive && path.IsAssumed:
+			assumed = append(assumed, path)
+		case someArrive && path.Traffic.Filter != nil:
+			opaque = path.Traffic.Filter
+		default:
 			lost = append(lost, path)
 		}
 		if path.Opaque != nil {
@@ -27,6 +33,11 @@ func (e *exam) checkRouting(q *topology.Queue) {
 	}
 	if opaque != nil {
 		e.cannotTell(q, opaque)
+	}
+	if len(assumed) > 0 && len(lost) == 0 {
+		f := e.find(Hint, DLXUnrouted, q, "It is a delay queue whose bindings admit more than its DLX routes.", append(citeDLX(q), describeLoss(assumed[0]))...)
+		f.Exchange = q.DLX.Value
+		f.advise("Nothing, if its publishers use only keys that lead back to a queue.")
 	}
 	if len(lost) > 0 {
 		e.unrouted(q, lost)
@@ -46,9 +57,45 @@ func (e *exam) cannotTell(q *topology.Queue, x *topology.Exchange) {
 	case topology.Headers:
 		why = fmt.Sprintf("%q routes by headers that start with x-, which depend on the death", x.Name)
 	}
+	advice := "dead-letter through a direct, fanout or topic exchange"
+	if !slices.ContainsFunc(q.Paths, func(p topology.Path) bool { return p.Opaque == x }) {
+		why, advice = why+", so the keys that it passes to the queue are not known", "give the queue a dead-letter routing key"
+	}
 	f := e.find(Warning, CannotTell, q, "Coroner cannot tell where its dead letters go.", append(citeDLX(q), why)...)
 	f.Exchange = x.Name
-	f.advise("Reject a test message and see where it lands, or dead-letter through a direct, fanout or topic exchange.")
+	f.advise("Reject a test message and see where it lands, or %s.", advice)
+}
+
+// checkExchanges looks for one on the way of a queue's dead letters that the broker deletes, and the queue outlives.
+func (e *exam) checkExchanges(q *topology.Queue) {
+	var worst *topology.Exchange
+	isNeeded := false
+	for _, path := range q.Paths {
+		for _, x := range path.Fleeting {
+			switch outlived := x.Transient && q.Durable; {
+			case outlived && path.NeedsTransient && !isNeeded:
+				worst, isNeeded = x, true
+			case worst == nil && (outlived || x.AutoDelete):
+				worst = x
+			}
+		}
+	}
+	if worst == nil || isTemporary(q) {
+		return
+	}
+	severity, evidence := warningIf(!isNeeded || q.IsAtLeastOnce(), Loss), citeDLX(q)
+	if worst.Transient && e.version.AtLeast(4, 2) {
+		severity = Warning
+		evidence = append(evidence, fmt.Sprintf("%q is not durable, so it survives a restart only if the broker uses Khepri, as a new one does since 4.2", worst.Name))
+	} else if worst.Transient {
+		evidence = append(evidence, fmt.Sprintf("%q is not durable, so it goes with its bindings when the broker restarts", worst.Name))
+	}
+	if worst.AutoDelete {
+		evidence = append(evidence, fmt.Sprintf("%q is auto-delete, so it goes with its last binding, as when a DLQ is declared again", worst.Name))
+	}
+	f := e.find(severity, DLXTransient, q, fmt.Sprintf("Its dead letters pass the exchange %q, which the broker can delete.", worst.Name), evidence...)
+	f.Exchange = worst.Name
+	f.advise("Delete the exchange, declare it again as durable and not auto-delete, and restore its bindings. Change the applications that declare it too.")
 }
 
 func (e *exam) unrouted(q *topology.Queue, lost []topology.Path) {
@@ -86,7 +133,7 @@ func describeLoss(path topology.Path) string {
 	switch {
 	case path.ByName:
 		return fmt.Sprintf("a dead letter with %s reaches a queue only if its key is that queue's name", path.Traffic)
-	case len(path.Queues) == 0:
+	case len(path.Keepers) == 0:
 		return fmt.Sprintf("a dead letter with %s reaches no queue", path.Traffic)
 	case path.Traffic.Key.IsLiteral():
 		return fmt.Sprintf("a dead letter with %s reaches a queue only if it has the right headers", path.Traffic)
@@ -157,7 +204,9 @@ func leadsToExchanges(x *topology.Exchange) bool {
 func (e *exam) dlqOf(c *change, x *topology.Exchange) string {
 	sole, known := e.soleDLQs[x]
 	for i := 0; !known && i < len(x.Bindings); i++ {
-		if q := x.Bindings[i].Queue; sole != nil && q != sole {
+		if q := x.Bindings[i].Queue; q != nil && q.IsShadow() {
+			continue
+		} else if sole != nil && q != sole {
 			sole, known = nil, true
 		} else if sole = q; q == nil {
 			known = true

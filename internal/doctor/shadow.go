@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -38,7 +37,7 @@ func PlanShadow(v *topology.Vhost, api string) Shadow {
 	}
 	var priority int64
 	for _, q := range v.Queues {
-		if q.Role != topology.DLQ || q.Doubt != "" && !q.OriginIsIdle || isTemporary(q) || strings.HasPrefix(q.Name, topology.ShadowPrefix) {
+		if q.Role != topology.DLQ || q.Doubt != "" && !q.OriginIsIdle || isTemporary(q) || q.IsShadow() {
 			continue
 		}
 		if len(q.Bindings) == 0 || byName[q] {
@@ -47,7 +46,7 @@ func PlanShadow(v *topology.Vhost, api string) Shadow {
 		name := derive(topology.ShadowPrefix+q.Name, "", func(string) bool { return false })
 		before := len(c.bindings)
 		for _, b := range q.Bindings {
-			if slices.Contains([]string{topology.Direct, topology.Fanout, topology.Topic, topology.Headers}, b.Source.Type) {
+			if b.Source.HasKnownType() {
 				c.bindings = append(c.bindings, binding{b.Source.Name, name, b.Key, b.Arguments})
 			} else {
 				s.Missed = append(s.Missed, fmt.Sprintf("%q is bound to a plugin's exchange, where a second binding might take letters from it.", q.Name))
@@ -77,7 +76,7 @@ func PlanShadow(v *topology.Vhost, api string) Shadow {
 func RemoveShadow(v *topology.Vhost, api string) Fix {
 	f, write := Fix{Summary: "These commands remove the copies, with the letters that they hold."}, script{api, v.Name}
 	for _, q := range v.Queues {
-		if strings.HasPrefix(q.Name, topology.ShadowPrefix) {
+		if q.IsShadow() {
 			f.Rabbitmqctl, f.HTTP = append(f.Rabbitmqctl, write.control("delete_queue", q.Name)), append(f.HTTP, write.call("DELETE", "", "queues", q.Name))
 		}
 	}

@@ -43,6 +43,7 @@ func TestDiscoveryTakesOnlyDeadLetters(t *testing.T) {
 		s.declareQueue(name, harness.Classic)
 	}
 	s.declareQueue("stream.dlq", harness.Stream)
+	s.declareFilledDLQ("coroner.shadow.src.dlq", 1)
 	_, err := s.Client.QueueDeclare("brief.dlq", true, true, false, false, nil)
 	s.must(err)
 	for _, name := range []string{"audit.dlq", "busy.dlq", "stream.dlq", "brief.dlq"} {
@@ -60,7 +61,8 @@ func TestDiscoveryTakesOnlyDeadLetters(t *testing.T) {
 		dlq: `drain it: .*"into.orders.dlq" dead-letters to it`, "billing_error": "drain it: .*MassTransit",
 		"work": "leave it: .*alive", "work.dlq": "leave it: it is a retry delay queue", "jobs": "leave it: .*may be a delay queue",
 		"notes.dlq": "leave it: no queue dead-letters to it", "audit.dlq": "leave it: exclude", "busy.dlq": "leave it: it has consumers",
-		"stream.dlq": "leave it: it is a stream", "brief.dlq": "leave it: it is auto-delete",
+		"coroner.shadow.src.dlq": "leave it: it holds a trial's copies",
+		"stream.dlq":             "leave it: it is a stream", "brief.dlq": "leave it: it is auto-delete",
 	} {
 		assert.Regexp(t, "default +"+queue+" .* "+why, output)
 	}
@@ -144,6 +146,34 @@ func TestDrainingGoesOnWhileTheManagementAPIIsDown(t *testing.T) {
 	assert.Equal(t, 2, s.look("wait").Messages)
 	assert.Equal(t, 1, s.look("claimed.dlq").Consumers)
 	s.must(p.Stop())
+}
+
+func TestChoicesOutlastAStartWithoutAMQP(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	api, broker := rigtest.Proxy(t, s.manage()), rigtest.Proxy(t, s.Settings.AMQPURL)
+	s.Settings.AMQPURL = broker.URL
+	s.setenv("CORONER_MANAGEMENT_URL", api.URL)
+	s.setenv("CORONER_DISCOVER", "*.dlq")
+	s.declareFilledDLQ(dlq, 1)
+	p := s.serve()
+	s.awaitStored(1)
+	s.must(p.Stop())
+
+	broker.Down()
+	saved := value[string](s, `SELECT max(seen_at)::text FROM coroner.choice`)
+	p = s.start("serve")
+	s.await("the look", func() bool {
+		return value[bool](s, `SELECT NOT EXISTS (SELECT FROM coroner.choice WHERE seen_at::text = $1)`, saved)
+	})
+	s.must(p.Stop())
+	require.Equal(t, []string{dlq}, column[string](s, `SELECT queue FROM coroner.choice WHERE taken`))
+
+	broker.Restore()
+	api.Down()
+	s.put(dlq, 1)
+	s.serve()
+	s.awaitStored(2)
 }
 
 func TestNamedDelayQueueIsRefusedUnlessTheSourceAllowsIt(t *testing.T) {

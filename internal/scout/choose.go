@@ -25,6 +25,8 @@ type Verdict struct {
 	isMissing      bool
 	awaitsConsumer bool // it is left only because its origin has none
 	ours           int  // consumers that the API showed to be Coroner's
+	// uncounted is the choice to take it, if it is left only because its consumers could not be counted.
+	uncounted *archive.Choice
 }
 
 // Choose judges the queues that a source names, then those that it could discover and the other DLQs.
@@ -40,7 +42,7 @@ func Choose(source consumer.Source, v *topology.Vhost) (verdicts []Verdict) {
 			continue
 		}
 		verdict := newVerdict(q)
-		switch objection := Objection(q); {
+		switch objection := objectionTo(q); {
 		case !matchesAny(source.Discover, q.Name):
 			verdict.Why = "it is a DLQ that neither queues nor discover matches"
 		case matchesAny(source.Exclude, q.Name):
@@ -53,6 +55,19 @@ func Choose(source consumer.Source, v *topology.Vhost) (verdicts []Verdict) {
 			verdict.Taken, verdict.Why, taken = true, q.Why, taken+1
 		}
 		verdicts = append(verdicts, verdict)
+	}
+	return verdicts
+}
+
+// Candidates judges each DLQ and delay queue as discovery would if it matched. One that is taken has no Why.
+func Candidates(v *topology.Vhost) (verdicts []Verdict) {
+	for _, q := range v.Queues {
+		if q.Role != topology.Origin && !q.IsShadow() {
+			verdict := newVerdict(q)
+			verdict.Why = objectionTo(q)
+			verdict.Taken = verdict.Why == ""
+			verdicts = append(verdicts, verdict)
+		}
 	}
 	return verdicts
 }
@@ -102,9 +117,11 @@ func delayObjection(q *topology.Queue) string {
 	return "it is a retry delay queue, whose messages are alive: " + q.Why
 }
 
-// Objection says why discovery would leave a queue that matches, or returns "".
-func Objection(q *topology.Queue) string {
+// objectionTo says why discovery would leave a queue that matches, or returns "".
+func objectionTo(q *topology.Queue) string {
 	switch {
+	case q.IsShadow():
+		return "it holds a trial's copies of another DLQ's letters; name it in queues to drain it"
 	case q.Role == topology.Delay:
 		return delayObjection(q)
 	case unfit(q) != "":
@@ -157,6 +174,7 @@ func Vet(ctx context.Context, source consumer.Source, verdicts []Verdict, known 
 			}
 		}
 		if err != nil {
+			v.uncounted = new(v.Choice)
 			v.Taken, v.Why = false, "its consumers cannot be counted: "+err.Error()
 		} else if depth.Consumers > max(v.ours, held[source.DLQ(v.Queue)]) {
 			v.Taken, v.Why = false, "it has consumers that are not known to be Coroner's"
@@ -188,7 +206,18 @@ func Recall(source consumer.Source, earlier []archive.Choice) (verdicts []Verdic
 	return verdicts
 }
 
-// lasting returns the choices that are worth recalling.
+// recallable returns the choices to go by while the API is down. Those that are not in force must be vetted again.
+func recallable(verdicts []Verdict) []archive.Choice {
+	choices := lasting(verdicts)
+	for _, v := range verdicts {
+		if v.uncounted != nil {
+			choices = append(choices, *v.uncounted)
+		}
+	}
+	return choices
+}
+
+// lasting returns the choices that are in force.
 func lasting(verdicts []Verdict) (choices []archive.Choice) {
 	for _, v := range verdicts {
 		if v.Taken || v.Named && !v.isMissing {

@@ -61,6 +61,11 @@ func (w *watch) inherit(old state) {
 	}
 	w.state = old
 	w.verdicts = slices.DeleteFunc(Recall(w.source, choices), func(v Verdict) bool { return !known[v.Queue] })
+	for _, v := range old.verdicts {
+		if v.uncounted != nil && !slices.Contains(w.source.Queues, v.Queue) {
+			w.verdicts = append(w.verdicts, v)
+		}
+	}
 }
 
 func (w *watch) run(ctx context.Context) {
@@ -152,7 +157,7 @@ func takenOf(verdicts []Verdict) map[string]bool {
 
 // goOnBlind keeps to the choices of the latest look or, with none, to those in the store.
 func (w *watch) goOnBlind(ctx context.Context, cause error) (err error) {
-	next, earlier := w.state, lasting(w.verdicts)
+	next, earlier := w.state, recallable(w.verdicts)
 	if next.report.Err = cause; w.report.Doctor == nil {
 		earlier, err = w.scout.store.Choices(ctx, w.source.Name, w.source.Endpoint.Vhost())
 	}
@@ -208,7 +213,7 @@ func (w *watch) logChanges(verdicts []Verdict) {
 }
 
 func (w *watch) saveChoices(ctx context.Context, verdicts []Verdict) error {
-	choices := lasting(verdicts)
+	choices := recallable(verdicts)
 	if time.Since(w.savedAt) < choiceRenewal && reflect.DeepEqual(choices, w.saved) {
 		return nil
 	}

@@ -41,6 +41,8 @@ type export struct {
 	Queues    []exportedQueue
 	Exchanges []struct {
 		Vhost, Name, Type string
+		Durable           *lenient[bool]
+		AutoDelete        lenient[bool] `json:"auto_delete"`
 		Arguments         Table
 	}
 	Bindings []struct {
@@ -206,7 +208,9 @@ func (e *export) build(version Version, unnamed string) (map[string]*Vhost, erro
 	}
 	for _, x := range e.Exchanges {
 		if v := in(x.Vhost); v.exchanges[x.Name] == nil {
-			v.exchanges[x.Name] = &Exchange{Name: x.Name, Type: tidy(x.Type), Arguments: x.Arguments}
+			v.exchanges[x.Name] = &Exchange{
+				Name: x.Name, Type: tidy(x.Type), Arguments: x.Arguments, Transient: x.Durable != nil && !x.Durable.value, AutoDelete: x.AutoDelete.value,
+			}
 		}
 	}
 	for i, b := range e.Bindings {

@@ -67,7 +67,7 @@ func (t *headerTest) passes(has []header) bool {
 
 // bindingIndex finds the bindings of one exchange that a message can match.
 type bindingIndex struct {
-	byKey    trie
+	byKey    keyIndex
 	byHeader map[header][]*Binding // those that ask for none are under the zero value
 	usesX    bool
 }
@@ -76,7 +76,7 @@ func newBindingIndex(x *Exchange) *bindingIndex {
 	index := &bindingIndex{byHeader: map[header][]*Binding{}}
 	for _, b := range x.Bindings {
 		if b.headers == nil {
-			index.byKey.add(b.pattern, b)
+			index.byKey.add(b)
 			continue
 		}
 		index.usesX = index.usesX || b.headers.usesX

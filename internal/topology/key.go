@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"math"
 	"slices"
 	"strings"
 )
@@ -38,6 +39,12 @@ func (k Key) words() []string {
 		return nil
 	}
 	return strings.Split(string(k), ".")
+}
+
+func (k Key) reversed() Key {
+	words := k.words()
+	slices.Reverse(words)
+	return join(words)
 }
 
 // IsLiteral reports whether it is one key.
@@ -84,7 +91,7 @@ func (k Key) overlaps(other Key) bool {
 	}
 	var t trie
 	t.add(k, nil)
-	found, _ := t.find(other)
+	found, _ := t.find(other, math.MaxInt)
 	return len(found) > 0
 }
 
@@ -134,7 +141,8 @@ func (t *trie) add(key Key, b *Binding) {
 }
 
 // find returns the bindings that match any of a set of keys, and the steps that took.
-func (t *trie) find(key Key) (found []*Binding, steps int) {
+// It gives up once those reach the budget.
+func (t *trie) find(key Key, budget int) (found []*Binding, steps int) {
 	type place struct {
 		node *trie
 		used int
@@ -142,7 +150,7 @@ func (t *trie) find(key Key) (found []*Binding, steps int) {
 	words, seen := key.words(), map[place]bool{}
 	var visit func(*trie, int)
 	visit = func(node *trie, used int) {
-		if node == nil || seen[place{node, used}] {
+		if node == nil || len(seen) >= budget || seen[place{node, used}] {
 			return
 		}
 		seen[place{node, used}] = true
@@ -157,11 +165,11 @@ func (t *trie) find(key Key) (found []*Binding, steps int) {
 		switch words[used] {
 		case anyWords:
 			visit(node, used+1)
-			for _, child := range node.children {
+			for _, child := range node.children[:min(len(node.children), budget)] {
 				visit(child, used)
 			}
 		case oneWord:
-			for _, child := range node.children {
+			for _, child := range node.children[:min(len(node.children), budget)] {
 				visit(child, used+1)
 			}
 		default:
@@ -171,4 +179,39 @@ func (t *trie) find(key Key) (found []*Binding, steps int) {
 	}
 	visit(t, 0)
 	return found, len(seen)
+}
+
+// keyIndex finds bindings from either end of a key. A search that starts at a wildcard tries every word that bindings have there.
+type keyIndex struct {
+	bindings []*Binding
+	forward  trie
+	backward *trie // made when it is first needed
+}
+
+func (index *keyIndex) add(b *Binding) {
+	index.bindings = append(index.bindings, b)
+	index.forward.add(b.pattern, b)
+}
+
+// find tries both ends with a growing budget, and so takes a few times the steps of the better one.
+func (index *keyIndex) find(key Key) (found []*Binding, steps int) {
+	if key == anyKey || key.IsLiteral() {
+		return index.forward.find(key, math.MaxInt)
+	}
+	for budget := 32; ; budget *= 4 {
+		found, took := index.forward.find(key, budget)
+		if steps += took; took < budget {
+			return found, steps
+		}
+		if index.backward == nil {
+			index.backward = &trie{}
+			for _, b := range index.bindings {
+				index.backward.add(b.pattern.reversed(), b)
+			}
+		}
+		found, took = index.backward.find(key.reversed(), budget)
+		if steps += took; took < budget {
+			return found, steps
+		}
+	}
 }

@@ -42,6 +42,25 @@ func TestPatternsOverlapIfSomeKeyMatchesBoth(t *testing.T) {
 	})
 }
 
+func TestSearchFromEitherEndFindsEachOverlap(t *testing.T) {
+	keys := rapid.Map(rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", "c", "d", "", "*", "#"}), 2, 5), func(words []string) Key {
+		return topicKey(strings.Join(words, "."))
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		var index keyIndex
+		var want []*Binding
+		key := keys.Draw(t, "key")
+		for _, pattern := range rapid.SliceOfN(keys, 60, 60).Draw(t, "patterns") {
+			b := &Binding{pattern: pattern}
+			if index.add(b); key.overlaps(pattern) {
+				want = append(want, b)
+			}
+		}
+		found, _ := index.find(key)
+		require.ElementsMatch(t, want, found)
+	})
+}
+
 func TestManagementURLsAsPeoplePasteThem(t *testing.T) {
 	for raw, want := range map[string]string{
 		"http://h:15672":               "http://h:15672 app amqp-secret",

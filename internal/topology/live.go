@@ -32,6 +32,7 @@ const (
 var ourTag = regexp.MustCompile(`^coroner-\d+$`)
 
 // Look reads one vhost from the running broker or, given "", all that the user can see.
+// In that case one that it may not read is listed as unseen.
 func (a API) Look(ctx context.Context, vhost string) (*Broker, error) {
 	transport, err := a.transport()
 	if err != nil {
@@ -62,14 +63,20 @@ func (a API) Look(ctx context.Context, vhost string) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
+	var refusal error
 	for _, name := range names {
 		v := newVhost(name, b.Version)
 		if err := s.read(b, v); hasStatus(err, http.StatusUnauthorized, http.StatusNotFound) {
-			return nil, fmt.Errorf("%w; check that the vhost %q exists, and that the user %q has permissions in it, if only empty ones", err, name, a.user)
+			refusal = fmt.Errorf("%w; check that the vhost %q exists, and that the user %q has permissions in it, if only empty ones", err, name, a.user)
+			b.Unseen = append(b.Unseen, fmt.Sprintf("The vhost %q, which the user %q may not read. Empty permissions in it would do.", name, a.user))
+			continue
 		} else if err != nil {
 			return nil, err
 		}
 		b.Vhosts = append(b.Vhosts, v)
+	}
+	if len(b.Vhosts) == 0 {
+		return nil, refusal
 	}
 	s.readNodes(b)
 	return b, nil
@@ -98,7 +105,7 @@ func (s *session) read(b *Broker, v *Vhost) error {
 	if err := s.readQueues(v); err != nil {
 		return err
 	}
-	exchanges, err := list(s, v, "the exchanges", "name,type,arguments", (*rabbithole.Client).ListExchangesIn)
+	exchanges, err := list(s, v, "the exchanges", "name,type,durable,auto_delete,arguments", (*rabbithole.Client).ListExchangesIn)
 	if err != nil {
 		return err
 	}
@@ -106,7 +113,7 @@ func (s *session) read(b *Broker, v *Vhost) error {
 		return fmt.Errorf("the management API at %s shows nothing of the vhost: %w", s.base, statusError(http.StatusUnauthorized))
 	}
 	for _, x := range exchanges {
-		v.exchanges[x.Name] = &Exchange{Name: x.Name, Type: x.Type, Arguments: x.Arguments}
+		v.exchanges[x.Name] = &Exchange{Name: x.Name, Type: x.Type, Arguments: x.Arguments, Transient: !x.Durable, AutoDelete: bool(x.AutoDelete)}
 	}
 	if err := s.readBindings(v); err != nil {
 		return err

@@ -150,10 +150,17 @@ type Exchange struct {
 	Bindings  []*Binding // that lead from it
 	Policy    *Policy
 	Alternate Setting[string]
+	// Transient is the opposite of durable.
+	Transient, AutoDelete bool
 
 	inbound     []*Binding
 	index       *bindingIndex
 	carriesDead bool
+}
+
+// HasKnownType is false for a plugin's exchange.
+func (x *Exchange) HasKnownType() bool {
+	return x.Type == Direct || x.Type == Fanout || x.Type == Topic || x.Type == Headers
 }
 
 // Binding leads to either a queue or an exchange.
@@ -251,5 +258,6 @@ func (v *Vhost) resolve() error {
 	}
 	v.findCycles()
 	v.assignRoles()
+	v.markAssumed()
 	return nil
 }

@@ -9,6 +9,9 @@ import (
 // ShadowPrefix starts the name of a queue that gets copies of dead letters, for a trial.
 const ShadowPrefix = "coroner.shadow."
 
+// IsShadow reports whether it is such a queue.
+func (q *Queue) IsShadow() bool { return strings.HasPrefix(q.Name, ShadowPrefix) }
+
 // nameKind is what a queue's name suggests. A delay queue and an origin with
 // a TTL can be declared alike, so names decide where nothing else does.
 type nameKind int
@@ -37,27 +40,35 @@ var (
 	}()
 )
 
-// nameOf goes by the last word that suggests anything, so orders.retry.dlq is a DLQ's name.
+// kindOf goes by the last word that suggests anything, so orders.retry.dlq is a DLQ's name.
+func kindOf(name string) (found nameKind) {
+	for _, word := range nameWords.FindAllString(name, -1) {
+		if kind := wordKinds[strings.ToLower(word)]; kind > failureName || kind == failureName && found != deadName {
+			found = kind
+		}
+	}
+	return found
+}
+
 func nameOf(q *Queue) nameKind {
 	if q.nameKind == nil {
-		q.nameKind = new(plainName)
-		for _, word := range nameWords.FindAllString(q.Name, -1) {
-			if kind := wordKinds[strings.ToLower(word)]; kind > failureName || kind == failureName && *q.nameKind != deadName {
-				*q.nameKind = kind
-			}
-		}
+		q.nameKind = new(kindOf(q.Name))
 	}
 	return *q.nameKind
 }
 
 // framework returns the one whose error queue this is by its default name and bindings, or "".
 func (v *Vhost) framework(q *Queue) string {
+	// An endpoint has an exchange of its own name too, but subscribes it to others.
+	isSubscription := func(b *Binding) bool { return !b.carriesDead }
 	boundOnlyTo := func(exchanges ...string) bool {
-		return !slices.ContainsFunc(q.Bindings, func(b *Binding) bool { return !slices.Contains(exchanges, b.Source.Name) })
+		return !slices.ContainsFunc(q.Bindings, func(b *Binding) bool {
+			return !slices.Contains(exchanges, b.Source.Name) || slices.ContainsFunc(b.Source.inbound, isSubscription)
+		})
 	}
 	follows := func(suffix string) bool {
 		origin, found := strings.CutSuffix(q.Name, suffix)
-		return found && (v.queues[origin] != nil || len(q.Bindings) > 0) && boundOnlyTo(q.Name)
+		return found && v.queues[origin] != nil && boundOnlyTo(q.Name)
 	}
 	switch {
 	case q.Name == "error" && boundOnlyTo("error", "RebusDirect"):

@@ -29,6 +29,8 @@ type feeders struct {
 	// origins are up to two that are no delay queues, so that one is left when a queue feeds itself.
 	origins []*Queue
 	delay   *Queue
+	// idle is one that is declared like a delay queue, and has no consumer to show that it is none.
+	idle *Queue
 	// certain is true if one could not be a delay queue under another name.
 	certain bool
 }
@@ -39,7 +41,7 @@ func (f *feeders) add(other feeders) {
 			f.origins = append(f.origins, q)
 		}
 	}
-	f.delay, f.certain = cmp.Or(f.delay, other.delay), f.certain || other.certain
+	f.delay, f.idle, f.certain = cmp.Or(f.delay, other.delay), cmp.Or(f.idle, other.idle), f.certain || other.certain
 }
 
 // IsPublishedTo reports whether the queue is bound to an exchange that no dead letter passes.
@@ -56,8 +58,12 @@ func (q *Queue) couldDelay() bool {
 }
 
 // isSurelyOrigin does not go by the lack of a TTL, since publishers can give each message its own.
+// Nor does it go by a limit that may be meant for all queues.
 func (q *Queue) isSurelyOrigin() bool {
-	return q.HasOtherConsumers() || !q.couldDelay() && (q.IsBounded() || q.DeliveryLimit.IsSet() && q.DeliveryLimit.By != ByDefault)
+	isOwn := func(limit Setting[int64]) bool {
+		return limit.By == ByArgument || limit.By == ByPolicy && q.DLX.By == ByPolicy
+	}
+	return q.HasOtherConsumers() || !q.couldDelay() && (isOwn(q.MaxLength) || isOwn(q.MaxBytes) || isOwn(q.DeliveryLimit))
 }
 
 func (v *Vhost) assignRoles() {
@@ -88,10 +94,10 @@ func (v *Vhost) assignRoles() {
 			q.Role = Delay
 		}
 	}
-	fed := v.feeders()
+	fed, uses := v.feeders(), exchangeUses{}
 	for _, q := range v.Queues {
 		if q.Role == Origin {
-			v.judgeAsDLQ(q, fed[q])
+			v.judgeAsDLQ(q, fed[q], uses)
 		}
 	}
 	v.doubtRelays()
@@ -127,6 +133,8 @@ func (v *Vhost) feeders() map[*Queue]*feeders {
 		own := feeders{origins: []*Queue{q}, certain: q.isSurelyOrigin() && (q.Cycle == nil || q.circles())}
 		if q.Role == Delay {
 			own = feeders{delay: q}
+		} else if q.couldDelay() && nameOf(q) != deadName {
+			own.idle = q
 		}
 		for _, path := range q.Paths {
 			byRoute[path.Route].add(own)
@@ -140,7 +148,7 @@ func (v *Vhost) feeders() map[*Queue]*feeders {
 	return byQueue
 }
 
-func (v *Vhost) judgeAsDLQ(q *Queue, fed *feeders) {
+func (v *Vhost) judgeAsDLQ(q *Queue, fed *feeders, uses exchangeUses) {
 	var origin *Queue
 	if at := slices.IndexFunc(fed.origins, func(other *Queue) bool { return other != q }); at >= 0 {
 		origin = fed.origins[at]
@@ -151,19 +159,16 @@ func (v *Vhost) judgeAsDLQ(q *Queue, fed *feeders) {
 	switch framework := v.framework(q); {
 	case origin != nil && (q.looksDead() || !q.circles() && !q.IsPublishedTo()):
 		q.Role, q.Why = DLQ, fmt.Sprintf("%q dead-letters to it", origin.Name)
-		switch {
-		case nameOf(q) == delayName:
-			q.Doubt = "it is named like a delay queue"
-		case q.circles():
-			q.Doubt = "it dead-letters back towards its origin, so it may be part of a retry loop"
-		case nameOf(q) != deadName && fed.delay != nil:
-			q.Doubt = fmt.Sprintf("the delay queue %q feeds it too, so its messages may be alive", fed.delay.Name)
-		case !q.looksDead() && !fed.certain:
-			q.OriginIsIdle = true
-			q.Doubt = fmt.Sprintf("%q has no consumer, so that may be a delay queue and these messages alive", origin.Name)
-		}
 	case framework != "":
-		q.Role, q.Why = DLQ, "it is an error queue of "+framework
+		q.Role, q.Why, origin = DLQ, "it is an error queue of "+framework, nil
+	default:
+		return
+	}
+	if q.Doubt = v.doubt(q, fed, uses); q.Doubt != "" {
+		return
+	}
+	if idle := q.idleFeeder(origin, fed, uses); idle != nil {
+		q.Doubt, q.OriginIsIdle = fmt.Sprintf("%q has no consumer, so that may be a delay queue and these messages alive", idle.Name), true
 	}
 }
 

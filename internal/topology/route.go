@@ -2,6 +2,7 @@ package topology
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -10,6 +11,19 @@ import (
 type Traffic struct {
 	Key     Key
 	headers *headerTest
+	// Filter, unless nil, is a plugin's exchange that it came through, which may pass only some of these keys.
+	Filter *Exchange
+}
+
+// past returns the part of it, with these keys, that has passed a binding.
+func (t Traffic) past(b *Binding, key Key) Traffic {
+	switch t.Key = key; {
+	case key.IsLiteral() || b.pattern != anyKey:
+		t.Filter = nil
+	case !b.Source.HasKnownType():
+		t.Filter = b.Source
+	}
+	return t
 }
 
 // String names its keys and headers.
@@ -34,6 +48,7 @@ func (t Traffic) String() string {
 type Route struct {
 	Exchange *Exchange // nil if it does not exist
 	Queues   []*Queue  // that some or all of the traffic reaches
+	Keepers  []*Queue  // those of them that are not the copies of a trial
 	// Bindings and Alternates are what it passes on the way. The latter are exchanges that hand it to their alternate.
 	Bindings   []*Binding
 	Alternates []*Exchange
@@ -45,6 +60,10 @@ type Route struct {
 	ByName bool
 	// Opaque is an exchange on the way whose routing cannot be told, or nil.
 	Opaque *Exchange
+	// Fleeting is the exchanges on the way that are not durable, or are auto-delete.
+	Fleeting []*Exchange
+	// NeedsTransient is true if some of it would reach no queue without those that are not durable.
+	NeedsTransient bool
 
 	relays []arrival // at queues that would pass the key on
 }
@@ -92,16 +111,32 @@ func (q *Queue) keepsKey() bool { return q.DLX.IsSet() && !q.DeadLetterKey.IsSet
 func (v *Vhost) follow(x *Exchange, t Traffic, isDead bool) *Route {
 	w := walk{vhost: v, route: &Route{Exchange: x}, seen: map[routeKey]bool{}, reached: map[*Queue]bool{}, isDead: isDead}
 	w.visit(x, t)
-	// Any of it that is lost is lost for one of the keys that the exchanges on the way tell apart.
+	w.route.LostKey, w.route.Loses = w.lostKey(t, nil)
+	gone := map[*Exchange]bool{}
+	for _, x := range w.route.Fleeting {
+		if x.Transient {
+			gone[x] = true
+		}
+	}
+	if len(gone) > 0 {
+		_, w.route.NeedsTransient = w.lostKey(t, gone)
+	}
+	return w.route
+}
+
+// lostKey finds one that reaches no queue if some exchanges are gone.
+// Any traffic that is lost is lost for one of the keys that the exchanges on the way tell apart.
+func (w *walk) lostKey(t Traffic, gone map[*Exchange]bool) (_ Key, found bool) {
 	for _, key := range append([]Key{t.Key}, w.keys...) {
 		for _, sample := range key.samples() {
-			if t.Key.overlaps(sample) && !v.delivers(x, Traffic{sample, t.headers}, map[*Exchange]bool{}) {
-				w.route.Loses, w.route.LostKey = true, sample
-				return w.route
+			seen := map[*Exchange]bool{}
+			maps.Copy(seen, gone)
+			if t.Key.overlaps(sample) && !w.vhost.delivers(w.route.Exchange, Traffic{Key: sample, headers: t.headers}, seen) {
+				return sample, true
 			}
 		}
 	}
-	return w.route
+	return "", false
 }
 
 // match returns the bindings that some of the traffic matches. isKnown is false if there may be more.
@@ -133,7 +168,7 @@ func (v *Vhost) alternate(x *Exchange) *Exchange {
 	return v.exchanges[x.Alternate.Value]
 }
 
-// delivers is false if one message surely reaches no queue.
+// delivers is false if one message surely reaches no queue but the copies of a trial.
 func (v *Vhost) delivers(x *Exchange, message Traffic, seen map[*Exchange]bool) bool {
 	if x == nil || seen[x] {
 		return false
@@ -145,7 +180,9 @@ func (v *Vhost) delivers(x *Exchange, message Traffic, seen map[*Exchange]bool) 
 	if len(found) == 0 {
 		return !isKnown || v.delivers(v.alternate(x), message, seen)
 	}
-	return slices.ContainsFunc(found, func(b *Binding) bool { return b.Queue != nil || v.delivers(b.Exchange, message, seen) })
+	return slices.ContainsFunc(found, func(b *Binding) bool {
+		return b.Queue != nil && !b.Queue.IsShadow() || v.delivers(b.Exchange, message, seen)
+	})
 }
 
 // walk visits all that some traffic can reach.
@@ -163,6 +200,9 @@ func (w *walk) visit(x *Exchange, t Traffic) {
 		return
 	}
 	w.seen[routeKey{x, t}], x.carriesDead = true, x.carriesDead || w.isDead
+	if (x.Transient || x.AutoDelete) && !slices.Contains(w.route.Fleeting, x) {
+		w.route.Fleeting = append(w.route.Fleeting, x)
+	}
 	if x.Name == "" {
 		w.route.ByName = w.route.ByName || !t.Key.IsLiteral()
 		w.arrive(w.vhost.queues[string(t.Key)], t)
@@ -177,7 +217,7 @@ func (w *walk) visit(x *Exchange, t Traffic) {
 	}
 	for _, b := range found {
 		w.route.Bindings, b.carriesDead = append(w.route.Bindings, b), b.carriesDead || w.isDead
-		passed := Traffic{t.Key.narrow(b.pattern), t.headers}
+		passed := t.past(b, t.Key.narrow(b.pattern))
 		if b.Queue != nil {
 			w.arrive(b.Queue, passed)
 			continue
@@ -186,7 +226,7 @@ func (w *walk) visit(x *Exchange, t Traffic) {
 		w.visit(b.Exchange, passed)
 	}
 	if alternate := w.vhost.alternate(x); alternate != nil && isKnown && slices.ContainsFunc(t.Key.samples(), func(sample Key) bool {
-		found, _ := w.vhost.match(x, Traffic{sample, t.headers})
+		found, _ := w.vhost.match(x, Traffic{Key: sample, headers: t.headers})
 		return len(found) == 0
 	}) {
 		w.route.Alternates = append(w.route.Alternates, x)
@@ -200,6 +240,9 @@ func (w *walk) arrive(q *Queue, t Traffic) {
 	}
 	if !w.reached[q] {
 		w.reached[q], w.route.Queues = true, append(w.route.Queues, q)
+		if !q.IsShadow() {
+			w.route.Keepers = append(w.route.Keepers, q)
+		}
 	}
 	if q.keepsKey() {
 		w.route.relays = append(w.route.relays, arrival{q, t})

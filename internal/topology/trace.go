@@ -13,6 +13,8 @@ const maxSteps = 10_000_000
 type Path struct {
 	Traffic Traffic // as it is sent to the DLX
 	*Route
+	// IsAssumed is true if a delay queue's bindings admit this traffic, and no origin is known to send it.
+	IsAssumed bool
 }
 
 // tracer finds what reaches each queue that has a DLX, and where it goes from there.
@@ -70,13 +72,13 @@ func (t *tracer) through(b *Binding) (passed []Traffic) {
 	if b.Source.Type != Direct && b.Source.Type != Headers {
 		for _, traffic := range t.into(b.Source) {
 			if t.steps++; t.steps <= maxSteps && traffic.Key.overlaps(b.pattern) {
-				passed = append(passed, Traffic{b.pattern.narrow(traffic.Key), traffic.headers})
+				passed = append(passed, traffic.past(b, b.pattern.narrow(traffic.Key)))
 			}
 		}
 	}
 	if len(passed) == 0 {
 		for _, headers := range b.headers.kinds() {
-			passed = append(passed, Traffic{b.pattern, headers})
+			passed = append(passed, Traffic{headers: headers}.past(b, b.pattern))
 		}
 	}
 	return passed
@@ -105,16 +107,45 @@ func (t *tracer) kill(start arrival) {
 	for pending := []arrival{start}; len(pending) > 0 && t.steps <= maxSteps; pending = pending[1:] {
 		q, sent := pending[0].queue, pending[0].traffic
 		if q.DeadLetterKey.IsSet() {
-			sent.Key = Key(q.DeadLetterKey.Value)
+			sent.Key, sent.Filter = Key(q.DeadLetterKey.Value), nil
 		}
 		if t.steps++; t.seen[arrival{q, sent}] {
 			continue
 		}
 		t.seen[arrival{q, sent}] = true
 		route := t.sharedRoute(t.exchanges[q.DLX.Value], sent)
-		q.Paths = append(q.Paths, Path{sent, route})
+		q.Paths = append(q.Paths, Path{Traffic: sent, Route: route})
 		if !t.relayed[route] {
 			t.relayed[route], pending = true, append(pending, route.relays...)
+		}
+	}
+}
+
+// markAssumed must follow the roles. It follows the dead letters of all but delay queues, and marks the paths that they leave untrodden.
+func (v *Vhost) markAssumed() {
+	delayed, known, seen := map[arrival]*Route{}, map[arrival]bool{}, map[*Route]bool{}
+	var pending []*Route
+	for _, q := range v.Queues {
+		for _, path := range q.Paths {
+			if q.Role == Delay {
+				delayed[arrival{q, path.Traffic}] = path.Route
+			} else {
+				pending = append(pending, path.Route)
+			}
+		}
+	}
+	for ; len(pending) > 0; pending = pending[1:] {
+		route := pending[0]
+		for i := 0; !seen[route] && i < len(route.relays); i++ {
+			if next := delayed[route.relays[i]]; next != nil {
+				known[route.relays[i]], pending = true, append(pending, next)
+			}
+		}
+		seen[route] = true
+	}
+	for _, q := range v.Queues {
+		for i, path := range q.Paths {
+			q.Paths[i].IsAssumed = q.Role == Delay && q.keepsKey() && !known[arrival{q, path.Traffic}]
 		}
 	}
 }
