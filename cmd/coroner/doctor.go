@@ -34,7 +34,7 @@ func newDoctor(env *config.Env) *cobra.Command {
 		Long: `Find where the broker loses dead letters, and print the commands that stop it. It changes nothing.
 It reads the management API at CORONER_MANAGEMENT_URL and of each source in the config file, or a definitions export.
 
-It exits 1 if dead letters can be lost, 0 if not, and 2 if it could not look.`,
+It exits 1 if dead letters can be lost, 0 if not, and 2 if it could not look, or not at every source.`,
 		Example: "  CORONER_MANAGEMENT_URL=http://user:password@host:15672 coroner doctor\n  coroner doctor --definitions definitions.json",
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 0 {
@@ -101,13 +101,17 @@ func (f *doctorFlags) examineBrokers(cmd *cobra.Command, env config.Env) (*docto
 	if f.version != "" {
 		return nil, errors.New("--rabbitmq-version is for --definitions; a running broker tells its own")
 	}
-	patients, unchecked, err := f.patients(env)
+	patients, unmanaged, err := f.patients(env)
 	if err != nil {
 		return nil, err
 	}
-	var names []string
+	var names, unchecked []string
 	var reports []*doctor.Report
 	var unseen error
+	for _, name := range unmanaged {
+		unseen = errors.Join(unseen, fmt.Errorf("source %s has no management URL; give it one, or examine another alone with --source", name))
+		unchecked = append(unchecked, fmt.Sprintf("The source %s, which has no management URL.", name))
+	}
 	for _, p := range patients {
 		if len(reports) == 0 { // one finding about the database is enough
 			p.UnsafeSettings, err = unsafeSettings(cmd, env)
@@ -130,8 +134,8 @@ func (f *doctorFlags) examineBrokers(cmd *cobra.Command, env config.Env) (*docto
 	return report, unseen
 }
 
-// patients returns the sources that have a management URL, and a sentence about each that has none.
-func (f *doctorFlags) patients(env config.Env) (patients []ops.Patient, unchecked []string, err error) {
+// patients returns the sources that have a management URL, and the names of those that have none.
+func (f *doctorFlags) patients(env config.Env) (patients []ops.Patient, unmanaged []string, err error) {
 	c, err := env.Load(config.Reaching)
 	own, hasEndpoint, envErr := env.Managed()
 	if err := errors.Join(err, envErr); err != nil {
@@ -155,17 +159,17 @@ func (f *doctorFlags) patients(env config.Env) (patients []ops.Patient, unchecke
 		case p.Source.Management.IsSet():
 			patients = append(patients, p)
 		default:
-			unchecked = append(unchecked, fmt.Sprintf("The source %s, which has no management URL.", p.Source.Name))
+			unmanaged = append(unmanaged, p.Source.Name)
 		}
 	}
 	switch {
-	case len(patients)+len(unchecked) == 0:
+	case len(patients)+len(unmanaged) == 0:
 		err = fmt.Errorf("there is no source %q; `coroner check` lists them", f.source)
 	case len(patients) == 0:
 		err = errors.New("there is nothing to look at; set CORONER_MANAGEMENT_URL, as http://user:password@host:15672, " +
 			"give a source a management_url, or use --definitions FILE")
 	}
-	return patients, unchecked, err
+	return patients, unmanaged, err
 }
 
 func unsafeSettings(cmd *cobra.Command, env config.Env) (names []string, err error) {

@@ -192,10 +192,34 @@ func TestDoctorSaysWhatItCouldNotSee(t *testing.T) {
 	assert.Empty(t, ailments(r), "a healthy topology, with a retry loop")
 	assert.NotContains(t, strings.Join(r.Unchecked, " "), "Memory")
 	assert.Contains(t, s.run(2, "doctor", "--vhost", "/"), "permissions in it")
+	r = s.examine("--all-vhosts")
+	assert.Equal(t, []string{s.Vhost.Name}, r.Vhosts)
+	assert.Contains(t, strings.Join(r.Unchecked, " "), `The vhost "/", which the user`)
 	assert.Contains(t, s.run(0, "doctor", "--graph"), `[("orders.dlq<br>classic")]`)
+
+	s.must(s.Configure("sources: [{name: blind, url: '${CORONER_AMQP_URL}', queues: [other]}]"))
+	assert.Regexp(t, `(?s)Not checked: The source blind.*0 findings of loss`, s.run(2, "doctor"))
+	s.run(0, "doctor", "--source", "default")
 
 	s.setenv("CORONER_MANAGEMENT_URL", strings.Replace(api, "://", "://"+user.Name+":wrong-hunter2@", 1))
 	assert.NotContains(t, s.run(2, "doctor"), "hunter2")
+}
+
+func TestDoctorReadsTheFlagsOfADLX(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.manage()
+	s.declareQueue(dlq, harness.Classic)
+	for _, name := range []string{"lasting", "transient", "brief"} {
+		s.must(s.Client.ExchangeDeclare(name, topology.Fanout, name != "transient", name == "brief", false, false, nil))
+		s.bindQueue(name, "", dlq)
+		s.declareQueue(name, harness.Classic, "dead-letter-exchange", name)
+	}
+	severity := "loss"
+	if s.lookAtTopology().Version.AtLeast(4, 2) {
+		severity = "warning"
+	}
+	assert.ElementsMatch(t, []string{severity + " dlx-transient transient", "warning dlx-transient brief"}, ailments(s.examine()))
 }
 
 var manyQueues = flag.Int("queues", 510, "how many queues to page through")
@@ -274,6 +298,13 @@ func TestDoctorAndDiscoveryOnABrokerInAlarmWithoutStatistics(t *testing.T) {
 	p := s.serve()
 	s.awaitStored(2)
 	assert.Empty(t, health(p, "busy.dlq").Status)
+	s.must(p.Stop())
+
+	s.setenv("CORONER_DISCOVER", "")
+	output := s.run(0, "init")
+	assert.Contains(t, output, `- "orders.dlq"`)
+	assert.Contains(t, output, `#   "busy.dlq": it has consumers`)
+	assert.Regexp(t, "Not checked: .*collects no management statistics", output)
 }
 
 func TestInitWritesAConfigThatDrainsOnlyDLQs(t *testing.T) {
