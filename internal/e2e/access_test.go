@@ -60,6 +60,8 @@ func TestEveryRouteWithEveryToken(t *testing.T) {
 			return route + ` {"dlq": "` + dlq + `"}`
 		case !strings.Contains(route, "{"):
 			return fmt.Sprintf(`%s {"selector": {"group": %d}}`, route, group)
+		case last == "lift" || last == "retry":
+			return ids.Replace(route)
 		case last == "edit":
 			return ids.Replace(route) + ` {"body": "{}"}`
 		}
@@ -196,6 +198,13 @@ func TestLoginsHoldOnEveryReplicaUntilEndedOrRevoked(t *testing.T) {
 	guesses.Wait()
 	assert.Subset(t, statuses, []int{401, 429})
 	assert.Subset(t, []int{401, 429}, statuses)
+
+	// While the address is over its limit, a right token is still admitted.
+	for i := range 100 {
+		guesses.Go(func() { _, _ = s.Visit(fmt.Sprint("another guess ", i)).Do(t.Context(), "GET", "/api/v1/token", "") })
+		s.visit(adminToken).get("/api/v1/token")
+	}
+	guesses.Wait()
 }
 
 func TestWithoutATokenNothingIsServed(t *testing.T) {

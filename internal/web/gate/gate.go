@@ -47,17 +47,16 @@ func find(tokens []config.Token, given digest) (found config.Token, ok bool) {
 
 func (g *Gate) admit(r *http.Request, secret string) (config.Token, error) {
 	given := sha256.Sum256([]byte(strings.TrimSpace(secret)))
-	token, ok := find(g.office.Settings().Tokens, given)
-	verdict := g.throttle.judge(clientOf(r), given, ok, time.Now())
-	if verdict == admitted {
+	if token, ok := find(g.office.Settings().Tokens, given); ok {
 		return token, nil
 	}
+	verdict := g.throttle.judge(clientOf(r), given, time.Now())
 	if verdict == newlyWrong {
 		g.office.Log.Warn("refused a wrong token", "client", r.RemoteAddr)
 	}
 	pace.Sleep(failureDelay, r.Context().Done())
 	if verdict == throttled {
-		return config.Token{}, ops.Refuse(ops.TooOften, "too many wrong tokens have come from this address; try again in a few seconds")
+		return config.Token{}, ops.Refuse(ops.TooOften, "that token is not known, and many wrong ones have come from this address")
 	}
 	return config.Token{}, ops.Refuse(ops.Unidentified, "that token is not known")
 }

@@ -21,14 +21,13 @@ type digest = [sha256.Size]byte
 type verdict int
 
 const (
-	admitted verdict = iota
-	newlyWrong
+	newlyWrong verdict = iota
 	wrongAgain
-	throttled // and so not told whether it is right
+	throttled
 )
 
-// throttle bounds how fast each client can guess. Behind a proxy, all are one client, so the
-// same wrong token counts only once: a script with a revoked one must not lock the others out.
+// throttle counts each client's wrong tokens, and the same one only once.
+// Behind a proxy all are one client, so it has no say over a right token.
 type throttle struct {
 	mu      sync.Mutex
 	clients map[netip.Prefix]*guesses
@@ -47,15 +46,13 @@ func clientOf(r *http.Request) netip.Prefix {
 	return client
 }
 
-func (t *throttle) judge(client netip.Prefix, given digest, isRight bool, now time.Time) verdict {
+func (t *throttle) judge(client netip.Prefix, given digest, now time.Time) verdict {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	g := t.clients[client]
 	switch {
 	case g != nil && g.paidAt.Sub(now) > (freeGuesses-1)*guessCost:
 		return throttled
-	case isRight:
-		return admitted
 	case g == nil:
 		g = t.add(client)
 	case slices.Contains(g.latest, given):
