@@ -20,6 +20,7 @@ type Glob struct {
 	pieces     []string
 	compiled   *regexp.Regexp
 	expression string
+	wildcards  int
 }
 
 // ParseGlob checks a pattern. Its errors complete a sentence about it.
@@ -34,7 +35,7 @@ func ParseGlob(pattern string) (Glob, error) {
 	if err := t.run(); err != nil {
 		return Glob{}, err
 	}
-	g := Glob{pattern: pattern, pieces: t.pieces, expression: "^(?:" + t.expression.String() + ")$"}
+	g := Glob{pattern: pattern, pieces: t.pieces, expression: "^(?:" + t.expression.String() + ")$", wildcards: t.wildcards}
 	var err error
 	if t.complex {
 		g.pieces = nil
@@ -95,6 +96,7 @@ type globTranslator struct {
 	expression strings.Builder
 	pieces     []string
 	complex    bool
+	wildcards  int // counting each member of a class or a choice
 }
 
 func (t *globTranslator) next() (r rune, escaped bool, err error) {
@@ -111,6 +113,7 @@ func (t *globTranslator) next() (r rune, escaped bool, err error) {
 func (t *globTranslator) wildcard(expression string) {
 	t.expression.WriteString(expression)
 	t.complex = true
+	t.wildcards++
 }
 
 func (t *globTranslator) run() error {
@@ -119,6 +122,10 @@ func (t *globTranslator) run() error {
 		r, escaped, err := t.next()
 		switch special := func(c rune) bool { return r == c && !escaped }; {
 		case special('*'):
+			for len(t.rest) > 0 && t.rest[0] == '*' { // a run means the same, and is slow to compile
+				t.rest = t.rest[1:]
+			}
+			t.wildcards++
 			t.expression.WriteString(".*")
 			t.pieces = append(t.pieces, "")
 		case special('?'):

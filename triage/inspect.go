@@ -141,10 +141,9 @@ func PreviewStart(body []byte, size, limit int) (p Preview) {
 			break
 		}
 	}
-	var indented bytes.Buffer
-	switch document := bytes.TrimPrefix(body, byteOrderMark); {
-	case len(body) <= 4<<20 && nesting(document) <= maxIndentedDepth && json.Indent(&indented, document, "", "  ") == nil:
-		p.Form, p.Text = "JSON", indented.String()
+	switch indented, isJSON := indentStart(bytes.TrimPrefix(body, byteOrderMark), limit); {
+	case isJSON:
+		p.Form, p.Text = "JSON", indented
 	case isText(string(body)):
 		p.Form, p.Text = "text", string(body)
 	default:
@@ -156,19 +155,43 @@ func PreviewStart(body []byte, size, limit int) (p Preview) {
 	return p
 }
 
-// nesting is roughly the depth of a JSON document: it counts brackets in strings too.
-func nesting(document []byte) (deepest int) {
-	depth := 0
-	for _, c := range document {
-		switch c {
-		case '[', '{':
-			depth++
-			deepest = max(deepest, depth)
-		case ']', '}':
-			depth = max(depth-1, 0)
-		}
+// indentStart indents a JSON document. If that takes over limit bytes, the text is right only that far.
+func indentStart(document []byte, limit int) (text string, ok bool) {
+	if len(document) > 4<<20 || !json.Valid(document) {
+		return "", false
 	}
-	return deepest
+	var closers []byte // of what is open, outermost first
+	var previous byte
+	inString, spaces := false, 0 // no more than indenting adds, and about half of that or more
+	for i := 0; i < len(document); i++ {
+		c := document[i]
+		switch {
+		case c == '"':
+			inString = !inString
+		case c == '\\':
+			i++
+		case inString || c <= ' ':
+			continue
+		case c == '[' || c == '{':
+			if closers = append(closers, c+']'-'['); len(closers) > maxIndentedDepth {
+				return "", false
+			}
+		case c == ']' || c == '}':
+			if closers = closers[:len(closers)-1]; previous != '[' && previous != '{' {
+				spaces += 2 * len(closers)
+			}
+		case c == ',' && spaces > limit:
+			slices.Reverse(closers)
+			document = slices.Concat(document[:i], closers)
+			i = len(document)
+		case c == ',':
+			spaces += 2 * len(closers)
+		}
+		previous = c
+	}
+	var indented bytes.Buffer
+	err := json.Indent(&indented, document, "", "  ")
+	return indented.String(), err == nil
 }
 
 // Inert escapes what a terminal would act on, or a reader would not see.

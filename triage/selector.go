@@ -142,6 +142,18 @@ func HideContent(text string) string {
 // ReadsContent reports whether it has any of the ContentKeys.
 func (s *Selector) ReadsContent() bool { return len(s.Contains)+len(s.Headers)+len(s.Error) > 0 }
 
+// Wildcards counts those in all its globs. The time that PostgreSQL takes to compile them grows faster than their number.
+func (s *Selector) Wildcards() (n int) {
+	globs := slices.Concat(s.Source, s.DLQ, s.Origin, s.Exchange, s.RoutingKey, s.Type, s.Error, s.Owner, s.Route)
+	for _, header := range s.Headers {
+		globs = append(globs, header.Values...)
+	}
+	for _, glob := range globs {
+		n += glob.wildcards
+	}
+	return n
+}
+
 // HasOnly reports whether every term has one of the keys.
 func (s *Selector) HasOnly(keys ...string) bool {
 	return !slices.ContainsFunc(s.Terms, func(t Term) bool { return !slices.Contains(keys, t.Key) })
