@@ -87,11 +87,10 @@ func (h Webhook) Trouble() string {
 }
 
 // Webhooks returns every webhook that has been registered, by name.
-func (s *Store) Webhooks(ctx context.Context) ([]Webhook, error) {
-	rows, _ := s.pool.Query(ctx, `
+func (s *Store) Webhooks(ctx context.Context) (webhooks []Webhook, err error) {
+	err = s.search(ctx, `
 		SELECT name, format, each_letter, status, pending, set_aside, delivered, delivered_at, refused, refused_at, refusal, problem
-		FROM coroner.webhooks ORDER BY name, each_letter`)
-	webhooks, err := pgx.CollectRows(rows, pgx.RowToStructByPos[Webhook])
+		FROM coroner.webhooks ORDER BY name, each_letter`, nil, collect(&webhooks))
 	if err != nil {
 		return nil, fmt.Errorf("read webhooks: %w", err)
 	}

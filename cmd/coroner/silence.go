@@ -43,6 +43,11 @@ When the silence ends, webhooks hear how things stand then.`,
 	return cmd
 }
 
+type listedSilence struct {
+	alert.Silence
+	Owners []string `json:"owners,omitempty"` // if set, it covers only their groups
+}
+
 func newSilenceList(env config.Env) *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the silences in force", Args: cobra.NoArgs}
 	ended, asJSON := cmd.Flags().Bool("ended", false, "also those that have ended"), addJSON(cmd)
@@ -53,7 +58,11 @@ func newSilenceList(env config.Env) *cobra.Command {
 			case err != nil:
 				return err
 			case *asJSON:
-				return printJSON(cmd.OutOrStdout(), silences)
+				listed := make([]listedSilence, len(silences))
+				for i, s := range silences {
+					listed[i] = listedSilence{s, s.Selector.Scope}
+				}
+				return printJSON(cmd.OutOrStdout(), listed)
 			case len(silences) == 0:
 				return say(cmd, "No silence is in force.")
 			}
