@@ -57,6 +57,7 @@ type Move struct {
 
 // MoveLetters commits a move of those of the letters that are in one of its
 // states, and counts them in its entry. A route's send of such a letter is skipped.
+// An erased letter is never made open.
 func (s *Store) MoveLetters(ctx context.Context, ids []int64, m Move) (moved int, err error) {
 	if err := s.durablyDespiteDeadlock(ctx, func(b *pgx.Batch) { m.queue(b, ids, &moved) }); err != nil {
 		return 0, fmt.Errorf("change letters: %w", err)
@@ -71,7 +72,7 @@ func (m Move) queue(b *pgx.Batch, ids []int64, moved *int) {
 		if slices.Contains(m.From, from) {
 			updates = append(updates, fmt.Sprintf(`from_%s AS (
 				UPDATE coroner.letter SET state = $2, last_error = coalesce(nullif($3, ''), last_error)
-				WHERE id = ANY ($1) AND (state = '%[1]s') IS TRUE
+				WHERE id = ANY ($1) AND (state = '%[1]s') IS TRUE AND ($2 <> 'open' OR erased_at IS NULL)
 				RETURNING group_id, dlq_id, route, '%[1]s' AS old_state, state AS new_state)`, from))
 			parts = append(parts, "SELECT * FROM from_"+string(from))
 		}

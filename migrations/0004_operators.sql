@@ -59,13 +59,17 @@ CREATE TABLE coroner.audit (
     owners  text[] -- whose letters it was about; NULL if it was not about theirs alone
 );
 
--- Letters that an operator has been shown and has yet to confirm, on any replica.
+-- Letters that an operator has been shown and may confirm on any replica.
 CREATE TABLE coroner.proposal (
     key        text        PRIMARY KEY,
     created_by text        NOT NULL,
     expires_at timestamptz NOT NULL,
     request    jsonb       NOT NULL,
-    letters    bigint[]    NOT NULL
+    letters    bigint[]    NOT NULL, -- those that were open, then scheduled, republished and archived
+    counts     integer[]   NOT NULL, -- how many of each
+    entry      bigint,               -- of the audit log, once an archive or a reopen has begun
+    is_done    boolean     NOT NULL DEFAULT false,
+    created_at timestamptz NOT NULL DEFAULT now()
 );
 
 -- A login to the console. Only its cookie and its token together give the key.

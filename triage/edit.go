@@ -10,6 +10,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/aymanbagabas/go-udiff"
@@ -31,9 +32,54 @@ func NewDraft(dlq string, m Message, own *OwnHeaders) (Draft, error) {
 	return Draft{out.RoutingKey, out.Body, header}, err
 }
 
-// Message returns the draft as a message that Resend will leave as it is.
+// Message returns the draft as a message. Resend leaves it as it is if CheckSendable passes.
 func (d *Draft) Message() Message {
 	return Message{RoutingKey: d.RoutingKey, Header: string(d.header.Append(nil, len(d.Body))), Body: d.Body}
+}
+
+// CheckSendable fails if the draft would not be sent as it is, since Resend takes the marks of a failure off a copy too.
+func (d *Draft) CheckSendable(own *OwnHeaders) error {
+	out, err := Resend("", d.Message(), SendID{}, d.header.UserID, own)
+	if err != nil {
+		return fmt.Errorf("the copy cannot be sent: %w", err)
+	}
+	sent, _ := wire.ParseHeader(string(out.Header))
+	var changes []string
+	if names := differingHeaders(d.header.Headers, sent.Headers); len(names) > 0 {
+		changes = append(changes, "the headers "+Clip(CleanText(strings.Join(names, ", ")), 300))
+	}
+	if out.RoutingKey != d.RoutingKey {
+		changes = append(changes, "the routing key")
+	}
+	if !bytes.Equal(out.Body, d.Body) {
+		changes = append(changes, "the body")
+	}
+	if sent.Headers = d.header.Headers; !bytes.Equal(sent.Append(nil, 0), d.header.Append(nil, 0)) {
+		changes = append(changes, "the properties")
+	}
+	if len(changes) > 0 {
+		return fmt.Errorf("the copy would not be sent as shown: it has the marks of a failure, and taking those off changes %s; leave them out", strings.Join(changes, " and "))
+	}
+	return nil
+}
+
+// differingHeaders returns the sorted names of those that only one table has, or that differ.
+func differingHeaders(a, b wire.Table) (names []string) {
+	values := map[string][2]string{}
+	for side, table := range []wire.Table{a, b} {
+		for name, value := range table.Fields() {
+			both := values[name]
+			both[side] = string(value.Append(nil))
+			values[name] = both
+		}
+	}
+	for name, both := range values {
+		if both[0] != both[1] {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 // ReplaceBody takes a new body. It refuses one that is not JSON in place of one

@@ -57,6 +57,21 @@ func TestChangedHeadersKeepTheirTypes(t *testing.T) {
 	require.ErrorContains(t, draftOf(t, nil, "{}").ReplaceBody([]byte("{")), "must be JSON")
 }
 
+func TestADraftThatWouldBeChangedOnItsWayIsRefused(t *testing.T) {
+	own := &triage.OwnHeaders{Error: []string{"x-error"}}
+	for headers, want := range map[string]string{
+		`{"x-error": "a", "b": 1}`: "changes the headers x-error;",
+		`{"x-original-exchange": "", "x-original-routingKey": "other", "x-exception-message": "a"}`: "x-original-routingKey and the routing key;",
+	} {
+		draft := draftOf(t, nil, "")
+		require.NoError(t, draft.ReplaceHeaders([]byte(headers)))
+		require.ErrorContains(t, draft.CheckSendable(own), want)
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		require.NoError(t, draftOf(t, wiretest.Tables().Draw(t, "headers"), "{}").CheckSendable(own))
+	})
+}
+
 func FuzzHeaders(f *testing.F) {
 	f.Add(`{"a": {"b": [1, "c"]}, "n": 2}`)
 	f.Fuzz(func(t *testing.T, document string) {

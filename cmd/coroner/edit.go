@@ -25,6 +25,8 @@ type edits struct {
 	bodyFile, headersFile string
 	set, remove           []string
 	headersInEditor       bool
+
+	check func() error // of the draft as it stands
 }
 
 func newEdit(env *config.Env) *cobra.Command {
@@ -61,7 +63,12 @@ stays as it was. With no flag that changes anything, the body opens in $VISUAL o
 				return err
 			}
 			draft := original
+			endpoints, _ := env.Reach() // without them, the broker's default limit holds
+			e.check = func() error { return ops.CheckEdit(ctx, &draft, settings.Rules, endpoints, d.Source) }
 			if err := e.apply(cmd, &draft); err != nil {
+				return usage{err}
+			}
+			if err := e.check(); err != nil {
 				return usage{err}
 			}
 			if err := printDifference(cmd.OutOrStdout(), &original, &draft); err != nil {
@@ -93,7 +100,7 @@ func (e *edits) apply(cmd *cobra.Command, draft *triage.Draft) error {
 		if !bytes.HasSuffix(draft.Body, []byte("\n")) { // most editors end a file with a newline
 			body = bytes.TrimSuffix(bytes.TrimSuffix(body, []byte("\n")), []byte("\r"))
 		}
-		return draft.ReplaceBody(body)
+		return cmp.Or(draft.ReplaceBody(body), e.check())
 	})
 }
 
@@ -124,7 +131,9 @@ func (e *edits) applyToHeaders(cmd *cobra.Command, draft *triage.Draft) error {
 	if !e.headersInEditor {
 		return nil
 	}
-	return inEditor(cmd, "headers", "--headers-file", draft.Headers(), draft.ReplaceHeaders)
+	return inEditor(cmd, "headers", "--headers-file", draft.Headers(), func(document []byte) error {
+		return cmp.Or(draft.ReplaceHeaders(document), e.check())
+	})
 }
 
 // maxInputBytes is the most that RabbitMQ can be set to accept.

@@ -198,6 +198,14 @@ func TestBadRequestsSayWhyAndChangeNothing(t *testing.T) {
 		{400, `POST /silences {"selector": {"state": "open"}}`, "whole groups"},
 		{400, `POST /silences {"all": true, "for": "0s"}`, "no time at all"},
 		{400, `POST /letters/1/edit {}`, "nothing was changed"},
+		{400, `POST /letters/1/edit {"dry_run": true, "headers": {"x-original-exchange": "", "x-original-routingKey": "b", "x-exception-message": "c"}}`, "not be sent as shown"},
+		{400, `POST /letters/1/edit {"headers": {"big": "` + strings.Repeat("a", 300_000) + `"}}`, "the broker's frame_max is 131072"},
+		{400, `POST /replays {"all": true, "limit": 0}`, "from 1"},
+		{400, `POST /plans {"all": true, "max_depth": 0}`, "from 1"},
+		{400, `POST /archive {"selector": {"origin": "none", "origin": "orders"}}`, "given twice"},
+		{400, `POST /archive {"all": false, "ALL": true}`, "given twice"},
+		{400, `POST /silences/1/lift {"note": "x"}`, "unknown field"},
+		{400, `POST /webhooks/chat/retry {"note": "x"}`, "unknown field"},
 		{400, `POST /groups/1/note {}`, "give a note"},
 		{404, `POST /dlqs/pause {"dlq": "none"}`, "known are"},
 	} {
@@ -311,6 +319,17 @@ func TestABodyIsACappedPreviewAndOtherwiseADownload(t *testing.T) {
 		assert.Equal(t, []string{"application/octet-stream", `attachment; filename="letter-1.bin"`, "nosniff"},
 			[]string{download.Header.Get("Content-Type"), download.Header.Get("Content-Disposition"), download.Header.Get("X-Content-Type-Options")})
 	}
+	// Clients that do not read keep their bodies counted, and hold up only other large downloads.
+	for _, status := range []int{200, 200, 200, 200, 429} {
+		request, err := http.NewRequestWithContext(t.Context(), "GET", v.URL+"/letters/1/body", nil)
+		s.must(err)
+		request.Header = v.Header
+		stalled, err := new(http.Transport).RoundTrip(request) // a used connection may have a buffer that takes it all
+		s.must(err)
+		defer stalled.Body.Close()
+		assert.Equal(t, status, stalled.StatusCode)
+	}
+	v.get("/letters/2/body")
 	assert.Contains(t, v.expect(413, "GET /letters/1/edit"), "coroner edit 1")
 
 	// A browser ends every line with CRLF. A body that it would spoil is not offered to it.
@@ -352,6 +371,7 @@ func TestSlowRequestsTimeOutAndHoldUpNeitherPagesNorDraining(t *testing.T) {
 	send("/api/v1/letters?contains=x", 3)
 	s.awaitCount(2, waiting)
 	v.get("/")
+	v.get("/api/v1/groups?origin=%s", strings.Repeat("*", 1000))
 
 	send("/audit", desk.Connections-2)
 	s.awaitCount(desk.Connections, waiting)

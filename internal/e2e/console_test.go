@@ -159,7 +159,11 @@ func TestFromAnAlertToAFinishedReplayInABrowser(t *testing.T) {
 	p.reach(200, chromedp.KeyEvent("\r"))
 	assert.Regexp(t, `(?s)Replay 24 letters\?.*Nothing is sent until it has a consumer.*settles for 30s`, p.text())
 	perform(p, chromedp.Steps(chromedp.Click(chromedp.CSS(".options summary")), chromedp.SetValue(chromedp.CSS("#settle"), "100ms")))
+	p.click("#confirm")
+	assert.Regexp(t, `(?s)Nothing has been sent.*settles for 100ms`, p.text())
+	perform(p, chromedp.Steps(chromedp.Click(chromedp.CSS(".options summary")), chromedp.SetValue(chromedp.CSS("[name=rate]"), "150")))
 	p.click("#replan")
+	assert.Contains(t, p.text(), "150")
 	p.tabTo("#confirm")
 	p.reach(200, chromedp.KeyEvent("\r"))
 	p.click("#pause")
@@ -170,6 +174,27 @@ func TestFromAnAlertToAFinishedReplayInABrowser(t *testing.T) {
 	assert.Regexp(t, `10 letters\s+passed\s+14 letters\s+passed`, p.text())
 	assert.Len(t, orders.await(24), 24)
 	s.awaitState(triage.Republished, 25)
+}
+
+func TestATypedTimeIsInTheReadersZone(t *testing.T) {
+	s, _ := newWebSite(t, "")
+	s.failedIn("orders", 2, "x")
+	p := s.openBrowser()
+	s.must(p.Travel("America/St_Johns"))
+	p.open(401, "/letters")
+	p.logIn(adminToken)
+	for _, c := range [][3]string{
+		{"since", "2020-01-04", "2020-01-04T00:00:00-03:30"}, {"since", "2020-01-04 14:00Z", "2020-01-04 14:00Z"},
+		{"until", "2090-07-04 14:00", "2090-07-04T14:00:00-02:30"},
+	} {
+		perform(p, chromedp.SetValue(chromedp.CSS("[name=key]"), c[0]))
+		p.reach(200, chromedp.SendKeys(chromedp.CSS("#search"), c[1]+"\r"))
+		assert.Contains(t, p.text(), c[2])
+	}
+	p.click("[value=replay]")
+	assert.Regexp(t, `received from Jan 4, 2020\D+10:30:00 \S+ and before Jul 4, 2090\D+14:00:00`, p.text())
+	p.reach(200, chromedp.SendKeys(chromedp.CSS("[name=note]"), "fixed\r"))
+	assert.Equal(t, "fixed", value[string](s, `SELECT note FROM coroner.replay`))
 }
 
 func TestMarkupInALetterStaysTextOnEveryPage(t *testing.T) {

@@ -85,7 +85,11 @@ routes: [{name: retry, match: {origin: retried}, republish: {delay: 0s}, webhook
 	s.awaitFed(11)
 	s.awaitReplay(triage.Finished)
 	s.awaitState(triage.Republished, 1)
+	assert.Contains(t, s.run(0, "reopen", "--id", "1"), "Reopened 0 letters")
+	// Even if an erased letter were open, nothing would send it.
+	s.exec(`UPDATE coroner.letter SET erased_at = NULL WHERE id = 1`)
 	s.run(0, "reopen", "--id", "1")
+	s.exec(`UPDATE coroner.letter SET erased_at = now() WHERE id = 1`)
 	assert.Contains(t, s.run(0, "replay", "--id", "1", "--yes"), "Skipped: 1 (the payload is erased)")
 	assert.Contains(t, s.run(1, "edit", "1", "--header", "a=b", "--yes"), "erased")
 	assert.Contains(t, s.run(0, "restore", "--id", "1", "--yes"), "Skipped: 1 (the payload is erased)")

@@ -17,8 +17,8 @@ type Shift struct {
 	action   string
 	selector string
 	to       triage.State
-	from     []triage.State
-	ids      []int64
+	letters  archive.ByState
+	proposal string // the key of the one that it carries out, if any
 	groups   map[int64]bool
 }
 
@@ -33,7 +33,7 @@ func PlanArchive(ctx context.Context, store *archive.Store, selector *triage.Sel
 	return planShift(ctx, store, selector, "archive", triage.Archived, Archivable...)
 }
 
-// PlanReopen chooses the selected letters that are not open.
+// PlanReopen chooses the selected letters that are neither open nor erased.
 func PlanReopen(ctx context.Context, store *archive.Store, selector *triage.Selector) (*Shift, error) {
 	return planShift(ctx, store, selector, "reopen", triage.Open, Reopenable...)
 }
@@ -50,24 +50,51 @@ func within(selector *triage.Selector, except triage.State, defaults ...triage.S
 }
 
 func planShift(ctx context.Context, store *archive.Store, selector *triage.Selector, action string, to triage.State, from ...triage.State) (*Shift, error) {
-	s := &Shift{action: action, selector: selector.String(), to: to, groups: map[int64]bool{}}
+	s := &Shift{action: action, selector: selector.String(), to: to, letters: archive.ByState{}, groups: map[int64]bool{}}
 	selector, possible := within(selector, to, from...)
 	if !possible {
 		return s, nil
 	}
 	return s, store.Choose(ctx, selector, func(c archive.Chosen) {
-		s.groups[c.GroupID] = true
-		if s.ids = append(s.ids, c.ID); !slices.Contains(s.from, c.State) {
-			s.from = append(s.from, c.State)
+		if to != triage.Open || !c.IsErased {
+			s.groups[c.GroupID], s.letters[c.State] = true, append(s.letters[c.State], c.ID)
 		}
 	})
 }
 
 // Letters returns how many were chosen.
-func (s *Shift) Letters() int { return len(s.ids) }
+func (s *Shift) Letters() (n int) {
+	for _, ids := range s.letters {
+		n += len(ids)
+	}
+	return n
+}
 
-// IDs returns those of the letters.
-func (s *Shift) IDs() []int64 { return s.ids }
+// ByState returns the letters.
+func (s *Shift) ByState() archive.ByState { return s.letters }
+
+// Confine makes the shift carry out a proposal: it keeps only the letters that are in the state that they were proposed in.
+func (s *Shift) Confine(key string, proposed archive.ByState) {
+	s.proposal = key
+	for state, ids := range s.letters {
+		then := slices.Sorted(slices.Values(proposed[state]))
+		s.letters[state] = slices.DeleteFunc(ids, func(id int64) bool {
+			_, found := slices.BinarySearch(then, id)
+			return !found
+		})
+	}
+}
+
+func (s *Shift) log(ctx context.Context, store *archive.Store, act triage.Act) (archive.Entry, error) {
+	if s.proposal == "" {
+		return store.Log(ctx, act, s.action, s.selector)
+	}
+	entry, err := store.LogProposed(ctx, s.proposal, act, s.action, s.selector)
+	if err == nil && entry == 0 {
+		err = Refuse(Conflict, "the plan is gone; plan again")
+	}
+	return entry, err
+}
 
 // Apply changes those that have not been changed since, and returns how many. It
 // commits in parts, so after an error that many have been changed, and logged.
@@ -77,19 +104,21 @@ func (s *Shift) Apply(ctx context.Context, store *archive.Store, act triage.Act)
 	if act.Owners, err = store.Owners(ctx, slices.Collect(maps.Keys(s.groups))); err != nil {
 		return 0, err
 	}
-	entry, err := store.Log(ctx, act, s.action, s.selector)
+	entry, err := s.log(ctx, store, act)
 	if err != nil {
 		return 0, err
 	}
 	var moved atomic.Int64
 	parts, ctx := errgroup.WithContext(ctx)
 	parts.SetLimit(atOnce)
-	for ids := range slices.Chunk(s.ids, part) {
-		parts.Go(func() error {
-			n, err := store.MoveLetters(ctx, ids, archive.Move{From: s.from, To: s.to, Entry: entry})
-			moved.Add(int64(n))
-			return err
-		})
+	for from, all := range s.letters {
+		for ids := range slices.Chunk(all, part) {
+			parts.Go(func() error {
+				n, err := store.MoveLetters(ctx, ids, archive.Move{From: []triage.State{from}, To: s.to, Entry: entry})
+				moved.Add(int64(n))
+				return err
+			})
+		}
 	}
 	err = parts.Wait()
 	return int(moved.Load()), err

@@ -61,6 +61,7 @@ const (
 	// mostClosedCounted keeps a plan from counting all that was ever dealt with.
 	mostClosedCounted = 100_000
 	historySamples    = 200
+	lookTimeout       = 3 * time.Second
 )
 
 // planner has what a plan is made from.
@@ -196,7 +197,7 @@ func (p *planner) allowForRetries(ctx context.Context, store *archive.Store) err
 
 // Look asks the brokers about the first targets, as far as they can be reached in a few seconds.
 func (p *Plan) Look(ctx context.Context, endpoints map[string]broker.Endpoint, targets int) {
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
 	defer cancel()
 	var looks errgroup.Group
 	looks.SetLimit(8)

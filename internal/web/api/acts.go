@@ -37,10 +37,18 @@ func (v *values) UnmarshalJSON(text []byte) error {
 	return nil
 }
 
+// keyed is a selector.
+type keyed map[string]values
+
+// UnmarshalJSON refuses a key that is given twice.
+func (k *keyed) UnmarshalJSON(text []byte) error {
+	return cmp.Or(refuseRepeats(text), json.Unmarshal(text, (*map[string]values)(k)))
+}
+
 // selection is the part of a request that says which letters.
 type selection struct {
-	Selector map[string]values `json:"selector"`
-	All      bool              `json:"all"`
+	Selector keyed `json:"selector"`
+	All      bool  `json:"all"`
 }
 
 // terms returns those of the body or of the query.
@@ -218,7 +226,17 @@ func steerDLQ(pause bool) func(call) error {
 	}
 }
 
+func liftSilence(c call) error {
+	if _, err := decode[struct{}](c, desk.MaxRequest); err != nil {
+		return err
+	}
+	return done(c, c.desk.LiftSilence(c.Context(), c.id))
+}
+
 func retryWebhook(c call) error {
+	if _, err := decode[struct{}](c, desk.MaxRequest); err != nil {
+		return err
+	}
 	n, err := c.desk.RetryWebhook(c.Context(), c.PathValue("name"))
 	return reply(c, http.StatusOK, counted{n}, err)
 }

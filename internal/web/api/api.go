@@ -152,7 +152,7 @@ func decode[T any](c call, limit int64) (value T, err error) {
 	err = decoder.Decode(&value)
 	switch mistyped, isMistyped := errors.AsType[*json.UnmarshalTypeError](err); {
 	case err == nil && decoder.InputOffset() == int64(len(text)):
-		return value, nil
+		return value, refuseRepeats(text)
 	case err == nil:
 		return value, ops.Refuse(ops.Invalid, "the request goes on after its JSON object; send one")
 	case errors.As(err, new(*ops.Refusal)):
@@ -164,6 +164,22 @@ func decode[T any](c call, limit int64) (value T, err error) {
 		return value, ops.Refuse(ops.Invalid, "the request is not a JSON object")
 	}
 	return value, ops.Refuse(ops.Invalid, "the request is not the JSON that %s/openapi.json describes: %.200s", Prefix, strings.TrimPrefix(err.Error(), "json: "))
+}
+
+// refuseRepeats fails if a valid JSON object has a key twice, as decoding would drop one of the values. Like decoding, it ignores case.
+func refuseRepeats(object []byte) error {
+	decoder, seen := json.NewDecoder(bytes.NewReader(object)), map[string]bool{}
+	for start, _ := decoder.Token(); start == json.Delim('{') && decoder.More(); {
+		token, _ := decoder.Token()
+		key, _ := token.(string)
+		folded := strings.ToLower(strings.ToUpper(key))
+		if seen[folded] {
+			return ops.Refuse(ops.Invalid, "%.40q is given twice; give it once, in a selector with a list of values", key)
+		}
+		seen[folded] = true
+		_ = decoder.Decode(new(json.RawMessage))
+	}
+	return nil
 }
 
 //go:embed openapi.yaml

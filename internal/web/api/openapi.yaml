@@ -170,9 +170,9 @@ paths:
                 all: &all {type: boolean, description: Must be true if there is no selector.}
                 <<: &sending
                   rate: {type: number, minimum: 0, description: Letters a second; 0 is unlimited. 200 if left out.}
-                  limit: {type: integer, minimum: 0, description: Only the oldest so many.}
+                  limit: {type: integer, minimum: 1, description: Only the oldest so many. All if left out.}
                   to: *to
-                  max_depth: {type: integer, minimum: 0, description: Send only while the queue has fewer ready.}
+                  max_depth: {type: integer, minimum: 1, description: Send only while the queue has fewer ready.}
                   settle: {type: string, description: How long a step of the canary waits for deaths. 30s if left out.}
                   canary: {type: boolean, description: True if left out.}
       responses:
@@ -534,6 +534,8 @@ components:
       required: [action, selector, letters]
       properties:
         plan: {type: string, description: "Give it to /replays, /archive or /reopen. Absent if there are no letters."}
+        since: {type: string, format: date-time, description: "What the selector's since came to."}
+        until: {type: string, format: date-time, description: "What its until came to."}
         expires_at: *time
         action: *text
         selector: *text

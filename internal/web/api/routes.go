@@ -42,7 +42,7 @@ var routes = []route{
 	{"POST", "/replays/{id}/cancel", steerReplay(triage.Cancelled), nil},
 	{"GET", "/silences", read(func(c call) (desk.Listing[desk.Silence], error) { return c.desk.Silences(c.Context()) }), nil},
 	{"POST", "/silences", addSilence, selecting},
-	{"POST", "/silences/{id}/lift", func(c call) error { return done(c, c.desk.LiftSilence(c.Context(), c.id)) }, nil},
+	{"POST", "/silences/{id}/lift", liftSilence, nil},
 	{"GET", "/dlqs", read(func(c call) (desk.Listing[archive.DLQHealth], error) { return c.desk.DLQs(c.Context()) }), nil},
 	{"POST", "/dlqs/pause", steerDLQ(true), nil},
 	{"POST", "/dlqs/resume", steerDLQ(false), nil},

@@ -119,8 +119,10 @@ func (v *visit) readForm(limit int64) error {
 	return desk.BodyError(v.ParseForm())
 }
 
-// field returns one of a form's, without the spaces that come with pasting.
-func (v *visit) field(name string) string { return strings.TrimSpace(v.PostForm.Get(name)) }
+// field returns one of a form's, without the spaces that come with pasting, or the CR that a browser adds to each line.
+func (v *visit) field(name string) string {
+	return strings.TrimSpace(strings.ReplaceAll(v.PostForm.Get(name), "\r\n", "\n"))
+}
 
 // here returns the page's own link.
 func (v *visit) here() string { return link(v.URL.EscapedPath()[1:], v.URL.Query()) }

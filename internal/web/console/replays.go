@@ -3,6 +3,7 @@ package console
 import (
 	"cmp"
 	"fmt"
+	"net/url"
 	"strconv"
 	"strings"
 
@@ -21,38 +22,62 @@ var (
 
 type planView struct {
 	*desk.Proposal
-	Button, Back, Query string
-	MoreTargets         int64
-	// The options, as they were typed.
+	typedOptions
+	Button, Back, Query, Note string
+	MoreTargets               int64
+	IsRenewed                 bool // it is shown in place of starting a replay
+}
+
+// typedOptions is those of a replay, as a form has them.
+type typedOptions struct {
 	Rate, Limit, To, MaxDepth, Settle string
 	Canary                            bool
 }
 
-func (p *planView) sending() (s desk.Sending, err error) {
-	s = desk.Sending{To: p.To, Settle: p.Settle, Canary: &p.Canary}
-	rate, err := config.ParseRate(p.Rate)
+func readOptions(field func(string) string) typedOptions {
+	return typedOptions{
+		Rate: cmp.Or(field("rate"), strconv.Itoa(triage.DefaultReplayRate)), Limit: field("limit"), To: field("to"), MaxDepth: field("max_depth"),
+		Settle: cmp.Or(field("settle"), triage.FormatDuration(triage.DefaultSettle)), Canary: field("canary") != "off",
+	}
+}
+
+// Planned returns the options as a query that readOptions takes.
+func (o typedOptions) Planned() string {
+	query := url.Values{"rate": {o.Rate}, "limit": {o.Limit}, "to": {o.To}, "max_depth": {o.MaxDepth}, "settle": {o.Settle}}
+	if !o.Canary {
+		query.Set("canary", "off")
+	}
+	return query.Encode()
+}
+
+func (o typedOptions) sending() (s desk.Sending, err error) {
+	s = desk.Sending{To: o.To, Settle: o.Settle, Canary: &o.Canary}
+	rate, err := config.ParseRate(o.Rate)
 	if s.Rate = &rate; err != nil {
 		return s, ops.Refuse(ops.Invalid, "the rate %v", err)
 	}
-	limit, limitErr := strconv.Atoi(cmp.Or(p.Limit, "0"))
-	depth, depthErr := strconv.Atoi(cmp.Or(p.MaxDepth, "0"))
-	if s.Limit, s.MaxDepth = limit, depth; limitErr != nil || depthErr != nil {
-		err = ops.Refuse(ops.Invalid, "the number of letters and the depth must be whole numbers, or left empty")
+	number := func(text string) *int {
+		n, numberErr := strconv.Atoi(text)
+		if text == "" {
+			return nil
+		} else if numberErr != nil {
+			err = ops.Refuse(ops.Invalid, "the number of letters and the depth must be whole numbers, or left empty")
+		}
+		return &n
 	}
+	s.Limit, s.MaxDepth = number(o.Limit), number(o.MaxDepth)
 	return s, err
 }
 
-func propose(v *visit) error {
+func propose(v *visit) error { return showPlan(v, desk.Verb(v.field("action")), false) }
+
+func showPlan(v *visit, verb desk.Verb, isRenewed bool) error {
 	terms, err := v.postedTerms()
 	if err != nil {
 		return err
 	}
-	order := desk.Order{Verb: desk.Verb(v.field("action")), Terms: terms, All: v.PostForm.Has("selector")}
-	p := planView{
-		Back: "./", Query: v.field("selector"), Limit: v.field("limit"), To: v.field("to"), MaxDepth: v.field("max_depth"),
-		Rate: cmp.Or(v.field("rate"), strconv.Itoa(triage.DefaultReplayRate)), Canary: v.field("canary") != "off",
-		Settle: cmp.Or(v.field("settle"), triage.FormatDuration(triage.DefaultSettle)),
-	}
+	order := desk.Order{Verb: verb, Terms: terms, All: v.PostForm.Has("selector")}
+	p := planView{typedOptions: readOptions(v.field), Back: "./", Query: v.field("selector"), Note: v.field("note"), IsRenewed: isRenewed}
 	if ownLink.MatchString(v.field("back")) {
 		p.Back = v.field("back")
 	}
@@ -86,7 +111,11 @@ func shift(verb desk.Verb, done string) func(*visit) error {
 	}
 }
 
+// startReplay shows a new plan instead if the form's options are not those that were planned.
 func startReplay(v *visit) error {
+	if planned, _ := url.ParseQuery(v.field("planned")); readOptions(v.field) != readOptions(planned.Get) {
+		return showPlan(v, desk.Replay, true)
+	}
 	started, err := v.desk.StartReplay(v.Context(), v.confirmation(desk.Replay), "")
 	if err != nil {
 		return err

@@ -10,8 +10,7 @@ import (
 	"log/slog"
 	"net/http"
 	"time"
-
-	"golang.org/x/sync/semaphore"
+	"unicode/utf8"
 
 	"coroner/archive"
 	"coroner/internal/config"
@@ -22,7 +21,6 @@ import (
 const (
 	// Connections is the size of the pool. Slow work leaves some of them for the rest.
 	Connections = 6
-	searches    = 2
 
 	// ReadTimeout bounds each statement that reads.
 	ReadTimeout = 5 * time.Second
@@ -37,15 +35,16 @@ type Office struct {
 	Log      *slog.Logger
 
 	reads, acts *archive.Store
-	searching   *semaphore.Weighted
-	bulk        *semaphore.Weighted // work that holds many ids, or a whole body, in memory
+	searching   budget
+	planning    budget // of letters whose ids are in memory
+	downloading budget // of bytes
 }
 
 // NewOffice takes a store that draining does not use.
 func NewOffice(store *archive.Store, settings func() *config.Config, checkups func() []Checkup, log *slog.Logger) *Office {
 	return &Office{
 		Settings: settings, checkups: checkups, Log: log, reads: store.Within(ReadTimeout), acts: store.Within(ActTimeout),
-		searching: semaphore.NewWeighted(searches), bulk: semaphore.NewWeighted(1),
+		searching: newBudget(0, searches), planning: newBudget(smallPlan, MaxPlanned), downloading: newBudget(smallDownload, downloadBytes),
 	}
 }
 
@@ -84,13 +83,13 @@ func (d *Desk) mustBeUnlimited() error {
 	return nil
 }
 
-const maxNoteBytes = 2000
+const maxNoteLength = 2000
 
 // act fails unless the desk may act.
 func (d *Desk) act(note string) (triage.Act, error) {
 	err := d.MustBeAdmin()
-	if err == nil && len(note) > maxNoteBytes {
-		err = ops.Refuse(ops.Invalid, "the note is over %d bytes; shorten it", maxNoteBytes)
+	if err == nil && utf8.RuneCountInString(note) > maxNoteLength {
+		err = ops.Refuse(ops.Invalid, "the note is over %d characters; shorten it", maxNoteLength)
 	}
 	return triage.Act{Who: d.Name, Note: note}, err
 }
@@ -107,15 +106,19 @@ func missing(what string, id int64) error {
 	return ops.Refuse(ops.Missing, "there is no %s %d", what, id)
 }
 
-// inTurn waits a while for one of a few places, and returns the function that frees it.
-func inTurn(ctx context.Context, places *semaphore.Weighted) (leave func(), err error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*ReadTimeout)
-	defer cancel()
-	if places.Acquire(ctx, 1) != nil {
-		return nil, ops.Refuse(ops.TooOften, "other slow requests are running; try again in a few seconds")
-	}
-	return func() { places.Release(1) }, nil
+// halfway is an error that has stopped an archive or a reopen.
+type halfway struct {
+	changed int
+	cause   error
 }
+
+func (h *halfway) Error() string { return h.after() + h.cause.Error() }
+
+func (h *halfway) after() string {
+	return "stopped after " + triage.Plural(h.changed, "letter") + ", and the rest may be unchanged: "
+}
+
+var errOverdue = errors.New("the time for an action is up")
 
 var statuses = map[ops.Fault]int{
 	ops.Invalid: http.StatusBadRequest, ops.Unidentified: http.StatusUnauthorized, ops.Forbidden: http.StatusForbidden,
@@ -126,10 +129,14 @@ var statuses = map[ops.Fault]int{
 // Explain returns the HTTP status of an error, and text for whoever made the request.
 // An error that was not meant for them is logged instead.
 func (o *Office) Explain(r *http.Request, err error) (status int, text string) {
+	if stopped, ok := errors.AsType[*halfway](err); ok {
+		status, text = o.Explain(r, stopped.cause)
+		return status, stopped.after() + text
+	}
 	if refusal, ok := errors.AsType[*ops.Refusal](err); ok {
 		return statuses[refusal.Fault], err.Error()
 	}
-	if archive.IsTimeout(err) {
+	if archive.IsTimeout(err) || errors.Is(err, errOverdue) {
 		return http.StatusGatewayTimeout, "that took too long, and was stopped; narrow it with group, origin or since, or use the terminal commands, which wait"
 	}
 	if errors.Is(r.Context().Err(), context.DeadlineExceeded) {

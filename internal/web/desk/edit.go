@@ -63,7 +63,7 @@ type Revision struct {
 func (d *Desk) Revise(ctx context.Context, e Edit) (*Revision, error) {
 	r, err := d.revise(ctx, e)
 	if err == nil {
-		d.look(ctx, r.Plan)
+		r.Plan.Look(ctx, d.office.endpoints(), ShownTargets)
 	}
 	return r, err
 }
@@ -92,6 +92,9 @@ func (d *Desk) revise(ctx context.Context, e Edit) (*Revision, error) {
 	}
 	options, _ := editOptions(e.To) // Draft has checked them
 	r.Plan, err = ops.PlanReplay(ctx, d.office.reads, ops.OneLetter(e.Letter, d.Scope), options)
+	if err == nil && r.Plan.Letters > 0 {
+		err = ops.CheckEdit(ctx, &draft, d.office.Settings().Rules, d.office.endpoints(), r.Plan.Targets[0].Source)
+	}
 	return r, err
 }
 

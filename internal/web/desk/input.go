@@ -1,7 +1,6 @@
 package desk
 
 import (
-	"context"
 	"encoding/base64"
 	"encoding/binary"
 	"errors"
@@ -60,14 +59,6 @@ func (d *Desk) Selector(terms []triage.Term) (*triage.Selector, error) {
 		}
 	}
 	return selector, nil
-}
-
-// search waits its turn if the selector may have to read many letters.
-func (d *Desk) search(ctx context.Context, selector *triage.Selector) (leave func(), err error) {
-	if archive.HasTotals(selector) {
-		return func() {}, nil
-	}
-	return inTurn(ctx, d.office.searching)
 }
 
 // ID reads the id of a group, a letter and so on.

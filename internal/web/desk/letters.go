@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"math"
 	"net/http"
 	"strconv"
 
@@ -116,9 +115,19 @@ func (d *Desk) Download(w http.ResponseWriter, r *http.Request, id int64) error 
 	if err := d.MustBeAdmin(); err != nil {
 		return err
 	}
-	body, err := d.body(r.Context(), id)
+	body, size, err := d.body(r.Context(), id, smallDownload)
 	if err != nil {
 		return err
+	}
+	leave, err := d.office.downloading.take(r.Context(), size)
+	if err != nil {
+		return err
+	}
+	defer leave()
+	if len(body) < size {
+		if body, _, err = d.body(r.Context(), id, size); err != nil {
+			return err
+		}
 	}
 	w.Header().Set("Content-Type", "application/octet-stream")
 	w.Header().Set("Content-Disposition", fmt.Sprintf(`attachment; filename="letter-%d.bin"`, id))
@@ -128,20 +137,16 @@ func (d *Desk) Download(w http.ResponseWriter, r *http.Request, id int64) error 
 	return nil
 }
 
-func (d *Desk) body(ctx context.Context, id int64) ([]byte, error) {
-	leave, err := inTurn(ctx, d.office.bulk)
+// body returns up to most bytes of one, and its whole size.
+func (d *Desk) body(ctx context.Context, id int64, most int) (start []byte, size int, err error) {
+	dossier, err := d.dossier(ctx, d.office.acts, id, most)
 	if err != nil {
-		return nil, err
-	}
-	defer leave()
-	dossier, err := d.dossier(ctx, d.office.acts, id, math.MaxInt32-1)
-	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	if dossier.ErasedAt != nil {
-		return nil, erased(id)
+		return nil, 0, erased(id)
 	}
-	return dossier.Body, nil
+	return dossier.Body, dossier.BodySize, nil
 }
 
 func erased(id int64) error {

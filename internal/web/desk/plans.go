@@ -1,10 +1,10 @@
 package desk
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
-	"fmt"
 	"math"
 	"strconv"
 	"time"
@@ -37,17 +37,17 @@ const (
 // Sending is how a replay is to go. What is left out is as in `coroner replay`.
 type Sending struct {
 	Rate     *float64 `json:"rate,omitzero"`
-	Limit    int      `json:"limit,omitzero"`
+	Limit    *int     `json:"limit,omitzero"`
 	To       string   `json:"to,omitzero"`
-	MaxDepth int      `json:"max_depth,omitzero"`
+	MaxDepth *int     `json:"max_depth,omitzero"`
 	Settle   string   `json:"settle,omitzero"`
 	Canary   *bool    `json:"canary,omitzero"`
 }
 
 func (s Sending) options() (o ops.ReplayOptions, err error) {
 	o = ops.ReplayOptions{
-		Pace:  triage.Pace{Rate: triage.DefaultReplayRate, MaxDepth: s.MaxDepth},
-		Limit: s.Limit, To: s.To, Canary: s.Canary == nil || *s.Canary, Settle: triage.DefaultSettle,
+		Pace:  triage.Pace{Rate: triage.DefaultReplayRate, MaxDepth: *cmp.Or(s.MaxDepth, new(0))},
+		Limit: *cmp.Or(s.Limit, new(0)), To: s.To, Canary: s.Canary == nil || *s.Canary, Settle: triage.DefaultSettle,
 	}
 	if s.Rate != nil {
 		if o.Rate, err = config.ParseRate(strconv.FormatFloat(*s.Rate, 'f', -1, 64)); err != nil {
@@ -62,7 +62,7 @@ func (s Sending) options() (o ops.ReplayOptions, err error) {
 	if err := config.CheckQueueName(s.To); s.To != "" && err != nil {
 		return o, ops.Refuse(ops.Invalid, "to %v", err)
 	}
-	if min(s.Limit, s.MaxDepth) < 0 || s.MaxDepth > math.MaxInt32 {
+	if s.Limit != nil && o.Limit < 1 || s.MaxDepth != nil && o.MaxDepth < 1 || max(o.Limit, o.MaxDepth) > math.MaxInt32 {
 		return o, ops.Refuse(ops.Invalid, "limit and max_depth must be whole numbers from 1 to %d, or left out", math.MaxInt32)
 	}
 	return o, nil
@@ -75,7 +75,7 @@ type Order struct {
 	All     bool // must be set if there are no terms
 	Sending Sending
 
-	frozen []int64 // if set, the letters, which Terms only describes
+	kept archive.Proposal // if it has a key, it has the letters, which Terms only describes
 }
 
 // Proposal is a plan that waits to be confirmed. Whatever arrives meanwhile, only its letters will be touched.
@@ -84,29 +84,10 @@ type Proposal struct {
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
 	Verb      Verb      `json:"action"`
 	Selector  string    `json:"selector"`
+	Since     time.Time `json:"since,omitzero"` // what the selector's times came to
+	Until     time.Time `json:"until,omitzero"`
 	Letters   int       `json:"letters"`
 	Replay    *ops.Plan `json:"replay,omitzero"`
-}
-
-// selector fails if the order could reach more letters than a plan may hold.
-func (d *Desk) selector(ctx context.Context, o Order) (*triage.Selector, error) {
-	if o.frozen != nil {
-		return &triage.Selector{IDs: o.frozen, States: o.states(), Terms: o.Terms, Scope: d.Scope}, nil
-	}
-	if len(o.Terms) == 0 && !o.All {
-		return nil, ops.Refuse(ops.Invalid, "say which letters with a selector, or ask for all")
-	}
-	selector, err := d.Selector(o.Terms)
-	if err != nil {
-		return nil, err
-	}
-	counted := *selector
-	counted.States = o.states()
-	n, err := d.office.acts.Count(ctx, &counted, MaxPlanned+1)
-	if err == nil && n > MaxPlanned {
-		err = ops.Refuse(ops.TooLarge, "over %s are selected; narrow it with until, or run: coroner %s", triage.Plural(MaxPlanned, "letter"), o.Verb)
-	}
-	return selector, err
 }
 
 // states returns those of the letters that the order may change.
@@ -128,31 +109,29 @@ func (o Order) states() []triage.State {
 	return ops.Reopenable
 }
 
-func (d *Desk) planReplay(ctx context.Context, o Order) (*ops.Plan, error) {
+func (d *Desk) planReplay(ctx context.Context, o Order) (plan *ops.Plan, leave func(), err error) {
 	options, err := o.Sending.options()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	selector, err := d.selector(ctx, o)
-	if err != nil {
-		return nil, err
-	}
-	return ops.PlanReplay(ctx, d.office.acts, selector, options)
+	return planned(ctx, d, o, func(c choice) (*ops.Plan, error) { return ops.PlanReplay(ctx, d.office.acts, c.selector, options) })
 }
 
-func (d *Desk) planShift(ctx context.Context, o Order) (*ops.Shift, error) {
+func (d *Desk) planShift(ctx context.Context, o Order) (shift *ops.Shift, leave func(), err error) {
 	plan := map[Verb]func(context.Context, *archive.Store, *triage.Selector) (*ops.Shift, error){Archive: ops.PlanArchive, Reopen: ops.PlanReopen}[o.Verb]
 	if plan == nil {
-		return nil, ops.Refuse(ops.Invalid, "%.40q is not an action; use replay, archive or reopen", o.Verb)
+		return nil, nil, ops.Refuse(ops.Invalid, "%.40q is not an action; use replay, archive or reopen", o.Verb)
 	}
 	if o.Sending != (Sending{}) {
-		return nil, ops.Refuse(ops.Invalid, "only a replay takes rate, limit, to, max_depth, settle and canary")
+		return nil, nil, ops.Refuse(ops.Invalid, "only a replay takes rate, limit, to, max_depth, settle and canary")
 	}
-	selector, err := d.selector(ctx, o)
-	if err != nil {
-		return nil, err
-	}
-	return plan(ctx, d.office.acts, selector)
+	return planned(ctx, d, o, func(c choice) (*ops.Shift, error) {
+		shift, err := plan(ctx, d.office.acts, c.selector)
+		if err == nil && c.proposed != nil {
+			shift.Confine(o.kept.Key, c.proposed)
+		}
+		return shift, err
+	})
 }
 
 // Propose plans an order and keeps its letters. It changes none.
@@ -162,46 +141,48 @@ func (d *Desk) Propose(ctx context.Context, o Order) (*Proposal, error) {
 	}
 	p, err := d.propose(ctx, o)
 	if err == nil && p.Replay != nil {
-		d.look(ctx, p.Replay)
+		p.Replay.Look(ctx, d.office.endpoints(), ShownTargets)
 	}
 	return p, err
 }
 
 func (d *Desk) propose(ctx context.Context, o Order) (*Proposal, error) {
-	leave, err := inTurn(ctx, d.office.bulk)
+	selector, err := d.Selector(o.Terms)
 	if err != nil {
 		return nil, err
 	}
-	defer leave()
-	p := &Proposal{Verb: o.Verb, Selector: (&triage.Selector{Terms: o.Terms, Scope: d.Scope}).String()}
-	var ids []int64
+	p := &Proposal{Verb: o.Verb, Selector: selector.String(), Since: selector.Since.UTC(), Until: selector.Until.UTC()}
+	var letters archive.ByState
 	if o.Verb == Replay {
-		if p.Replay, err = d.planReplay(ctx, o); err != nil {
-			return nil, err
-		}
-		ids = p.Replay.IDs()
-	} else {
-		shift, err := d.planShift(ctx, o)
+		plan, leave, err := d.planReplay(ctx, o)
 		if err != nil {
 			return nil, err
 		}
-		ids = shift.IDs()
+		defer leave()
+		p.Replay, p.Letters, letters = plan, plan.Letters, archive.ByState{triage.Open: plan.IDs()}
+	} else {
+		shift, leave, err := d.planShift(ctx, o)
+		if err != nil {
+			return nil, err
+		}
+		defer leave()
+		p.Letters, letters = shift.Letters(), shift.ByState()
 	}
-	if p.Letters = len(ids); p.Letters == 0 {
+	if p.Letters == 0 {
 		return p, nil
 	}
 	request, _ := json.Marshal(o) // its rate has been checked, and the rest always encodes
 	p.Key, p.ExpiresAt = rand.Text(), time.Now().Add(planLasts).UTC().Truncate(time.Second)
-	return p, d.office.acts.Propose(ctx, archive.Proposal{Key: p.Key, Who: d.Name, Request: request, Letters: ids}, planLasts)
+	return p, d.office.acts.Propose(ctx, archive.Proposal{Key: p.Key, Who: d.Name, Request: request}, letters, planLasts)
 }
 
-// look asks the brokers about a plan's targets.
-func (d *Desk) look(ctx context.Context, plan *ops.Plan) {
+// endpoints returns the broker of each source.
+func (o *Office) endpoints() map[string]broker.Endpoint {
 	endpoints := map[string]broker.Endpoint{}
-	for _, source := range d.office.Settings().Sources {
+	for _, source := range o.Settings().Sources {
 		endpoints[source.Name] = source.Endpoint
 	}
-	plan.Look(ctx, endpoints, ShownTargets)
+	return endpoints
 }
 
 // Confirmation is an order to carry out: the one that was proposed under Plan, or else Order.
@@ -223,38 +204,56 @@ func (d *Desk) order(ctx context.Context, c Confirmation) (Order, error) {
 	if err != nil {
 		return Order{}, err
 	}
-	o := Order{frozen: kept.Letters}
-	if len(kept.Letters) == 0 || json.Unmarshal(kept.Request, &o) != nil || o.Verb != c.Verb {
-		return o, ops.Refuse(ops.Conflict, "this token has no such plan to %s: it may have been carried out, or be over an hour old; plan again", c.Verb)
+	o := Order{kept: kept}
+	if kept.Letters == 0 || json.Unmarshal(kept.Request, &o) != nil || o.Verb != c.Verb {
+		return o, noPlan(c.Verb)
 	}
 	return o, nil
 }
 
-// Shift archives or reopens letters, and returns how many.
-func (d *Desk) Shift(ctx context.Context, c Confirmation) (int, error) {
+func noPlan(verb Verb) error {
+	return ops.Refuse(ops.Conflict, "this token has no such plan to %s: it may have been carried out, or be over an hour old; plan again", verb)
+}
+
+// Shift archives or reopens letters, and returns how many. A plan that is confirmed again changes no more, and gives the same number.
+func (d *Desk) Shift(ctx context.Context, c Confirmation) (n int, err error) {
 	act, err := d.act(c.Note)
 	if err != nil {
 		return 0, err
 	}
-	leave, err := inTurn(ctx, d.office.bulk)
-	if err != nil {
-		return 0, err
-	}
-	defer leave()
 	o, err := d.order(ctx, c)
 	if err != nil {
 		return 0, err
 	}
-	shift, err := d.planShift(ctx, o)
-	if err != nil || shift.Letters() == 0 {
+	if !o.kept.IsDone {
+		if n, err = d.shift(ctx, o, act); err != nil || c.Plan == "" {
+			return n, err
+		}
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), ReadTimeout)
+	defer cancel()
+	total, err := d.office.acts.Conclude(ctx, c.Plan)
+	if n > 0 { // they are changed, whatever has become of the plan
+		err = nil
+	}
+	return max(n, total), err
+}
+
+func (d *Desk) shift(ctx context.Context, o Order, act triage.Act) (int, error) {
+	shift, leave, err := d.planShift(ctx, o)
+	if err != nil {
 		return 0, err
 	}
+	defer leave()
+	if shift.Letters() == 0 {
+		return 0, nil
+	}
 	// It commits in parts, and a closed tab must not leave it half done.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), ActTimeout)
+	ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), ActTimeout, errOverdue)
 	defer cancel()
 	n, err := shift.Apply(ctx, d.office.acts, act)
 	if err != nil {
-		return n, fmt.Errorf("stopped after %s: %w", triage.Plural(n, "letter"), err)
+		return n, &halfway{n, cmp.Or(context.Cause(ctx), err)}
 	}
-	return n, d.office.acts.Withdraw(ctx, c.Plan)
+	return n, nil
 }

@@ -32,22 +32,21 @@ func (d *Desk) StartReplay(ctx context.Context, c Confirmation, key string) (Sta
 		key, asked.Note = "plan "+c.Plan, ""
 	}
 	return once(ctx, d, key, asked, func(request archive.Request) (int64, error) {
-		leave, err := inTurn(ctx, d.office.bulk)
-		if err != nil {
-			return 0, err
-		}
-		defer leave()
 		o, err := d.order(ctx, c)
 		if err != nil {
 			return 0, err
 		}
-		plan, err := d.planReplay(ctx, o)
+		if o.kept.IsDone {
+			return 0, noPlan(Replay)
+		}
+		plan, leave, err := d.planReplay(ctx, o)
 		if err != nil {
 			return 0, err
 		}
+		defer leave()
 		id, err := d.start(ctx, plan, act, nil, request)
 		if err == nil && c.Plan != "" {
-			_ = d.office.acts.Withdraw(ctx, c.Plan) // the replay has started, and the plan would expire
+			_, _ = d.office.acts.Conclude(ctx, c.Plan) // the replay has started, and the plan would expire
 		}
 		return id, err
 	})

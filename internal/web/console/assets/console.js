@@ -1,4 +1,4 @@
-// Every page works without this. It shows times in the reader's zone, keeps #live fresh, and adds small conveniences.
+// Every page works without this. It shows and takes times in the reader's zone, keeps #live fresh, and adds small conveniences.
 "use strict";
 
 const formats = {
@@ -45,12 +45,33 @@ async function keepFresh() {
 }
 
 const examples = {
-  reason: "rejected", state: "open", group: "12", id: "4711", since: "2h, or 2027-01-31T14:00Z", until: "2h, or 2027-01-31T14:00Z",
+  reason: "rejected", state: "open", group: "12", id: "4711", since: "2h, or 2027-01-31 14:00", until: "2h, or 2027-01-31 14:00",
   header: "tenant=eu-*", contains: "exact text", error: "*Timeout*", owner: "billing", dlq: "orders.dlq", type: "order.*", source: "default",
 };
 for (const select of document.querySelectorAll("select[name=key]")) {
   select.addEventListener("change", () => select.form.elements.value.placeholder = examples[select.value] ?? "orders.*");
 }
+
+// withZone adds the reader's offset on that day to a date or a time that has none, which the server would take for UTC.
+function withZone(text) {
+  const [, day, hour = "0", minute = "00", second = ":00"] = text.trim().match(/^(\d{4}-\d\d-\d\d)(?:[ T](\d\d?):(\d\d)(:\d\d(?:\.\d+)?)?)?$/) ?? [];
+  const two = number => String(number).padStart(2, "0");
+  const local = `${day}T${two(hour)}:${minute}${second}`;
+  const east = day ? -new Date(local).getTimezoneOffset() : NaN;
+  if (Number.isNaN(east)) return text;
+  return `${local}${east < 0 ? "-" : "+"}${two(Math.trunc(Math.abs(east) / 60))}:${two(Math.abs(east) % 60)}`;
+}
+
+document.querySelector("form.filter")?.addEventListener("formdata", ({formData}) => {
+  if (["since", "until"].includes(formData.get("key"))) formData.set("value", withZone(formData.get("value")));
+});
+
+// Enter presses a form's first button, and on a plan that is not the one beside the note.
+document.querySelector("form:has(#replan) [name=note]")?.addEventListener("keypress", event => {
+  if (event.key !== "Enter") return;
+  event.preventDefault();
+  document.getElementById("confirm").click();
+});
 
 for (const button of document.querySelectorAll("[data-back]")) {
   button.hidden = history.length < 2;
