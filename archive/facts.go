@@ -42,7 +42,10 @@ func freshFacts(source, queue string) string {
 
 // Facts returns those of a queue, or nil if there are none from the last few minutes.
 func (s *Store) Facts(ctx context.Context, source, queue string) (facts *triage.QueueFacts, err error) {
-	if err := s.pool.QueryRow(ctx, `SELECT `+freshFacts("$1", "$2"), source, queue).Scan(&facts); err != nil {
+	err = s.read(ctx, func(b *pgx.Batch) {
+		b.Queue(`SELECT `+freshFacts("$1", "$2"), source, queue).Query(forEachRow(func() {}, &facts))
+	})
+	if err != nil {
 		return nil, fmt.Errorf("read the facts of a queue: %w", err)
 	}
 	return facts, nil

@@ -37,13 +37,15 @@ func (s *Store) List(ctx context.Context, selector *triage.Selector, page Page, 
 		before = "(l.received_at, l.id) < (" + at + ", " + id + ")"
 	}
 	var letters string
+	var settings []string
 	if page.Limit == 0 || page.Limit > longestQuickPage || len(selector.IDs) > 0 {
 		letters = `SELECT * FROM coroner.letter l WHERE ` + q.where() + ` AND ` + before + newestFirst + limit
 	} else {
-		letters = q.newestLetters(before, page.Limit)
+		// The planner takes any condition for a rare one, and would read and sort each part whole.
+		letters, settings = q.newestLetters(before, page.Limit), []string{`set_config('enable_bitmapscan', 'off', true)`}
 	}
 	var l Letter
-	err := s.search(ctx, `SELECT `+letterColumns+` FROM (`+letters+`) l`+letterJoins+newestFirst, q.args, forEachRow(func() { visit(&l) }, l.targets()...))
+	err := s.search(ctx, `SELECT `+letterColumns+` FROM (`+letters+`) l`+letterJoins+newestFirst, q.args, forEachRow(func() { visit(&l) }, l.targets()...), settings...)
 	if err != nil {
 		return fmt.Errorf("list letters: %w", err)
 	}
@@ -115,29 +117,34 @@ func HasTotals(selector *triage.Selector) bool {
 	return selector.HasOnly("source", "dlq", "origin", "reason", "owner", "route", "group")
 }
 
-// groupCounts returns a query of the counts of selected letters by group, and the condition that it leaves to the groups as g.
-func (q *query) groupCounts() (counts, where string) {
+// groupCounts returns a query of the counts of selected letters by group, the condition that it leaves to the
+// groups as g, and the columns that give the first and last time of those as c that are shown.
+func (q *query) groupCounts() (counts, where, times string) {
+	times = `c.first_seen, c.last_seen`
 	switch isOpen := slices.Equal(q.States, []triage.State{triage.Open}); {
 	case HasTotals(q.Selector):
 		return `SELECT group_id, sum(letters)::bigint, sum(open)::bigint, sum(scheduled)::bigint, min(first_seen), max(last_seen)
-			FROM ` + allStreams + ` l WHERE ` + q.ofStream().String() + ` GROUP BY 1`, q.ofGroup().String()
+			FROM ` + allStreams + ` l WHERE ` + q.ofStream().String() + ` GROUP BY 1`, q.ofGroup().String(), times
 	case isOpen && q.HasOnly("state", "source", "origin", "reason", "owner", "group"):
-		const received = `(received_at) FROM coroner.letter WHERE group_id = l.group_id AND state = 'open')`
-		return `SELECT group_id, sum(open)::bigint, sum(open)::bigint, 0::bigint, (SELECT min` + received + `, (SELECT max` + received + `
-			FROM ` + allStreams + ` l GROUP BY 1 HAVING sum(open) > 0`, q.ofGroup().String()
+		const received = `(received_at) FROM coroner.letter WHERE group_id = c.id AND state = 'open')`
+		return `SELECT group_id, sum(open)::bigint, sum(open)::bigint, 0::bigint, min(first_seen), max(last_seen)
+			FROM ` + allStreams + ` l GROUP BY 1 HAVING sum(open) > 0`, q.ofGroup().String(), `(SELECT min` + received + `, (SELECT max` + received
 	}
 	return `SELECT group_id, count(*), count(*) FILTER (WHERE state = 'open'), count(*) FILTER (WHERE state = 'scheduled'),
-		min(received_at), max(received_at) FROM coroner.letter l WHERE ` + q.where() + ` GROUP BY 1`, "true"
+		min(received_at), max(received_at) FROM coroner.letter l WHERE ` + q.where() + ` GROUP BY 1`, "true", times
 }
 
 func (s *Store) groups(ctx context.Context, q *query, ending string) (groups []GroupSummary, sums Sums, err error) {
-	counts, where := q.groupCounts()
+	counts, where, times := q.groupCounts()
 	sql := `
-		SELECT ` + groupColumns + `, coalesce(g.note, ''), c.letters, c.open, c.scheduled, c.first_seen, c.last_seen,
-		       count(*) OVER (), count(*) FILTER (WHERE c.open > 0) OVER (), (sum(c.open) OVER ())::bigint, (sum(c.scheduled) OVER ())::bigint
-		FROM (` + counts + `) c (id, letters, open, scheduled, first_seen, last_seen)
-		JOIN coroner.letter_group g USING (id)
-		WHERE c.last_seen IS NOT NULL AND ` + where + ending
+		SELECT ` + groupColumns + `, coalesce(g.note, ''), c.letters, c.open, c.scheduled, ` + times + `, all_groups, open_groups, all_open, all_scheduled
+		FROM (
+			SELECT c.*, count(*) OVER () AS all_groups, count(*) FILTER (WHERE c.open > 0) OVER () AS open_groups,
+			       (sum(c.open) OVER ())::bigint AS all_open, (sum(c.scheduled) OVER ())::bigint AS all_scheduled
+			FROM (` + counts + `) c (id, letters, open, scheduled, first_seen, last_seen)
+			JOIN coroner.letter_group g USING (id)
+			WHERE c.last_seen IS NOT NULL AND ` + where + ending + ` OFFSET 0) c,
+		LATERAL (SELECT * FROM coroner.letter_group WHERE id = c.id LIMIT 1) g`
 	var g GroupSummary
 	err = s.search(ctx, sql, q.args, forEachRow(func() { groups = append(groups, g) },
 		groupTargets(&g.Group, &g.Note, &g.Letters, &g.Open, &g.Scheduled, &g.FirstSeen, &g.LastSeen,

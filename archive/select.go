@@ -170,9 +170,10 @@ func (q *query) byID(page Page) string {
 }
 
 // search runs a query that is made for one use, so that it is planned for its values.
-func (s *Store) search(ctx context.Context, sql string, args []any, read func(pgx.Rows) error) error {
+func (s *Store) search(ctx context.Context, sql string, args []any, read func(pgx.Rows) error, settings ...string) error {
 	var b pgx.Batch
-	b.Queue(`SELECT set_config('jit', 'off', true), set_config('plan_cache_mode', 'force_custom_plan', true), set_config('work_mem', '64MB', true)`)
+	b.Queue(`SELECT ` + strings.Join(append(settings,
+		`set_config('jit', 'off', true), set_config('plan_cache_mode', 'force_custom_plan', true), set_config('work_mem', '64MB', true)`), ", "))
 	s.queueTimeout(&b)
 	b.Queue(sql, args...).Query(read)
 	return s.pool.SendBatch(ctx, &b).Close()
