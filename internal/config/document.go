@@ -182,7 +182,7 @@ type entry struct {
 }
 
 // plainKey matches a key that is safe to quote. Others can be part of a URL that YAML has split.
-var plainKey = regexp.MustCompile(`^[\pL\pN_ .-]{1,64}$`)
+var plainKey = regexp.MustCompile(`^[\pL\pN_ .-]+$`)
 
 // entries returns the members of a mapping in order, followed by those merged into it with <<.
 func (n node) entries(example string) []entry { return n.mergedEntries(example, 0) }
@@ -210,7 +210,7 @@ func (n node) mergedEntries(example string, depth int) (entries []entry) {
 			continue
 		}
 		name := key
-		if !plainKey.MatchString(key) {
+		if len(key) > 64 || !plainKey.MatchString(key) {
 			name = "(key)"
 		}
 		e := entry{key, n.child(strings.TrimPrefix(n.name+"."+name, "."), pair[1])}

@@ -48,7 +48,7 @@ func TestAllFourReasonsAreClassified(t *testing.T) {
 			  AND (deaths -> 0 ->> 'time')::timestamptz = died_at AND died_at > now() - interval '10 minutes'
 			  AND message_id = origin_queue || '-' || (body_json ->> 'order') AND body_size = 100`, s.Vhost.Name, dlq))
 		s.await("the metric", func() bool {
-			return p.Metric(`coroner_letters_total{dlq="orders.dlq",reason="rejected",source="default"}`) == 4
+			return p.Metric(`coroner_letters_total{dlq="orders.dlq",origin="work-rejected",reason="rejected",source="default"}`) == 4
 		})
 	})
 }
