@@ -31,7 +31,8 @@ func (s *Store) Import(ctx context.Context, act triage.Act, name string, parts i
 	im := &importer{store: s, conn: pooled.Hijack(), dlqs: map[triage.DLQ]*triage.Subscription{}}
 	defer im.conn.Close(ctx)
 	// The lock keeps two imports from each adding the same letter. The input may be a slow pipe.
-	_, err = im.conn.Exec(ctx, fmt.Sprintf(`%s; SET LOCAL idle_in_transaction_session_timeout = '1h'; SELECT pg_advisory_xact_lock(%d)`, beginQuery, importLock))
+	_, err = im.conn.Exec(ctx, fmt.Sprintf(`%s; SET LOCAL idle_in_transaction_session_timeout = '1h'; SET LOCAL enable_sort = off;
+		SELECT pg_advisory_xact_lock(%d)`, beginQuery, importLock))
 	if err == nil {
 		err = im.conn.QueryRow(ctx, `
 			SELECT store_id::text, CASE WHEN EXISTS (SELECT FROM coroner.groups WHERE deleted > 0) THEN nextval('coroner.letter_id_seq') - 1 ELSE 0 END
@@ -130,6 +131,12 @@ func (im *importer) add(ctx context.Context, records []*Record) error {
 	return im.conn.SendBatch(ctx, &b).Close()
 }
 
+// letterByID asks for an order that only the primary key has. Statistics cannot mend during
+// an import, and where they say that there are no letters, any index with the id would do.
+func letterByID(id string) string {
+	return `(SELECT id, first_id, received_at FROM coroner.letter WHERE id BETWEEN ` + id + ` AND ` + id + ` ORDER BY id LIMIT 1)`
+}
+
 // lookUp returns the ids of the letters that records are or refer to, as far as they are stored, and an id for each
 // record. One that this store has deleted gets its old id back, and with that the links to it.
 func (im *importer) lookUp(ctx context.Context, records []*Record) (stored map[RecordKey]int64, ids []int64, err error) {
@@ -149,7 +156,7 @@ func (im *importer) lookUp(ctx context.Context, records []*Record) (stored map[R
 	b.Queue(`
 		SELECT wanted.*, l.id FROM unnest($1::bigint[], $2::timestamptz[]) AS wanted (first_id, at),
 		LATERAL (
-			SELECT id FROM coroner.letter WHERE id = wanted.first_id AND (first_id IS NULL AND received_at = at) IS TRUE
+			SELECT id FROM `+letterByID("wanted.first_id")+` own WHERE first_id IS NULL AND received_at = at
 			UNION ALL SELECT id FROM coroner.letter WHERE first_id = wanted.first_id AND (received_at = at) IS TRUE
 			LIMIT 1) l`, firstIDs, times,
 	).Query(forEachRow(func() { stored[key.comparable()] = id }, &key.FirstID, &key.ReceivedAt, &id))
@@ -166,7 +173,7 @@ func (im *importer) lookUp(ctx context.Context, records []*Record) (stored map[R
 		// A database that was restored from a backup may never have had the letter, or its id.
 		b.Queue(`
 			SELECT n, id FROM unnest($1::bigint[]) WITH ORDINALITY AS own (id, n)
-			WHERE id > 0 AND id <= $2 AND (SELECT true FROM coroner.letter WHERE id = own.id) IS NULL`, own, im.lastID,
+			WHERE id > 0 AND id <= $2 AND (SELECT true FROM `+letterByID("own.id")+` l) IS NULL`, own, im.lastID,
 		).Query(forEachRow(func() {
 			if !given[id] {
 				ids[n-1], given[id] = id, true
