@@ -137,8 +137,8 @@ func TestWriteRelease(t *testing.T) {
 	s.must(err)
 	dump, err := shell.Command(t.TempDir(), "-c", `pg_dump --inserts --rows-per-insert 100 --no-owner --no-comments "$0"`, s.Settings.DatabaseURL).Output()
 	s.must(err)
-	// Without comments, and what only psql or a new server understands.
-	dump = regexp.MustCompile(`(?m)^(--.*|\\.*|SET transaction_timeout.*|)\n`).ReplaceAll(dump, nil)
+	// Without comments, and what only psql or some servers understand.
+	dump = regexp.MustCompile(`(?m)^(--.*|\\.*|SET transaction_timeout.*|ALTER TABLE .* SET COMPRESSION lz4;|)\n`).ReplaceAll(dump, nil)
 	s.must(os.WriteFile(filepath.Join(dir, "database.sql"), []byte(strings.ReplaceAll(string(dump), " PARALLEL SAFE", "")), 0o644))
 }
 

@@ -177,11 +177,8 @@ ALTER TABLE ONLY coroner.payload ALTER COLUMN error_type SET STATISTICS 0;
 ALTER TABLE ONLY coroner.payload ALTER COLUMN error_message SET STATISTICS 0;
 ALTER TABLE ONLY coroner.payload ALTER COLUMN properties SET STATISTICS 0;
 ALTER TABLE ONLY coroner.payload ALTER COLUMN headers SET STATISTICS 0;
-ALTER TABLE ONLY coroner.payload ALTER COLUMN headers SET COMPRESSION lz4;
 ALTER TABLE ONLY coroner.payload ALTER COLUMN header_frame SET STATISTICS 0;
-ALTER TABLE ONLY coroner.payload ALTER COLUMN header_frame SET COMPRESSION lz4;
 ALTER TABLE ONLY coroner.payload ALTER COLUMN body SET STATISTICS 0;
-ALTER TABLE ONLY coroner.payload ALTER COLUMN body SET COMPRESSION lz4;
 CREATE VIEW coroner.dead_letters AS
  SELECT l.id,
     l.received_at,
