@@ -14,9 +14,15 @@ func auditArguments(act triage.Act, action, subject string, more ...any) []any {
 	return append([]any{triage.CleanText(act.Who), action, triage.CleanText(subject), triage.CleanText(act.Note)}, more...)
 }
 
+// queueAudit logs an action that is not about letters.
 func queueAudit(b *pgx.Batch, act triage.Act, action, subject string) {
-	b.Queue(`INSERT INTO coroner.audit (who, action, subject, note, owners) VALUES ($1, $2, $3, nullif($4, ''), $5)`,
-		auditArguments(act, action, subject, act.Owners)...)
+	queueAuditOf(b, act, action, subject, nil)
+}
+
+// queueAuditOf logs an action on so many letters. The query returns the entry's id.
+func queueAuditOf(b *pgx.Batch, act triage.Act, action, subject string, letters *int) *pgx.QueuedQuery {
+	return b.Queue(`INSERT INTO coroner.audit (who, action, subject, note, owners, letters) VALUES ($1, $2, $3, nullif($4, ''), $5, $6) RETURNING id`,
+		auditArguments(act, action, subject, act.Owners, letters)...)
 }
 
 // queueAudited runs an UPDATE, of a table with owners, whose parameters start at $5. If it changes a row, that is logged and done is set.
@@ -38,8 +44,7 @@ type Entry int64
 // Log starts an entry with no letters.
 func (s *Store) Log(ctx context.Context, act triage.Act, action, subject string) (entry Entry, err error) {
 	err = s.durably(ctx, func(b *pgx.Batch) {
-		b.Queue(`INSERT INTO coroner.audit (who, action, subject, note, letters, owners) VALUES ($1, $2, $3, nullif($4, ''), 0, $5) RETURNING id`,
-			auditArguments(act, action, subject, act.Owners)...).Query(forEachRow(func() {}, (*int64)(&entry)))
+		queueAuditOf(b, act, action, subject, new(0)).Query(forEachRow(func() {}, (*int64)(&entry)))
 	})
 	if err != nil {
 		return 0, fmt.Errorf("write to the audit log: %w", err)

@@ -50,7 +50,7 @@ func (s *Store) Import(ctx context.Context, act triage.Act, name string, parts i
 		}
 	}
 	var b pgx.Batch
-	b.Queue(`INSERT INTO coroner.audit (who, action, subject, note, letters) VALUES ($1, $2, $3, nullif($4, ''), $5)`, auditArguments(act, "import", name, im.Added)...)
+	queueAuditOf(&b, act, "import", name, &im.Added)
 	b.Queue(`COMMIT`)
 	if err := im.conn.SendBatch(ctx, &b).Close(); err != nil {
 		return Imported{}, fmt.Errorf("commit the import: %w", err)

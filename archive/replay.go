@@ -113,8 +113,7 @@ func (s *Store) StartReplay(ctx context.Context, r *NewReplay) (id int64, err er
 					WHERE id = $2 AND erased_at IS NULL AND (SELECT sum(pending) FROM coroner.flow WHERE replay_id = $1) > 0 FOR SHARE)
 				WHERE id = $1`, id, r.Targets[0].Letters[0])
 		}
-		b.Queue(`INSERT INTO coroner.audit (who, action, subject, note, letters, owners) VALUES ($1, $2, $3, nullif($4, ''), $5, $6)`,
-			auditArguments(r.Act, action, fmt.Sprintf("replay %d: %s", id, r.Selector), letters, r.Owners)...)
+		queueAuditOf(b, r.Act, action, fmt.Sprintf("replay %d: %s", id, r.Selector), &letters)
 	})
 	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgErr.ConstraintName == "replay_request" {
 		err = ErrRepeated

@@ -78,10 +78,7 @@ func (s *Shift) Confine(key string, proposed archive.ByState) {
 	s.proposal = key
 	for state, ids := range s.letters {
 		then := slices.Sorted(slices.Values(proposed[state]))
-		s.letters[state] = slices.DeleteFunc(ids, func(id int64) bool {
-			_, found := slices.BinarySearch(then, id)
-			return !found
-		})
+		s.letters[state] = slices.DeleteFunc(ids, func(id int64) bool { return !isAmong(then, id) })
 	}
 }
 

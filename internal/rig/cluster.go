@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"os/user"
 	"path/filepath"
 	"strconv"
 	"syscall"
@@ -57,17 +56,11 @@ func (c *cluster) handToNobody() error {
 		return fmt.Errorf("PostgreSQL must run as nobody, who cannot reach %s; set %s to a directory that every user can read",
 			c.programs.bin, envCache)
 	}
-	nobody, err := user.Lookup("nobody")
-	if err != nil {
-		return fmt.Errorf("find a user to run PostgreSQL: %w", err)
+	var err error
+	if c.owner, err = giveToNobody(c.dir, "password", "data"); err != nil {
+		return fmt.Errorf("prepare to run PostgreSQL as nobody: %w", err)
 	}
-	uid, uidErr := strconv.Atoi(nobody.Uid)
-	gid, gidErr := strconv.Atoi(nobody.Gid)
-	if err := errors.Join(uidErr, gidErr); err != nil {
-		return fmt.Errorf("read the ids of nobody: %w", err)
-	}
-	c.owner = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
-	return errors.Join(os.Chmod(c.dir.path, 0o711), os.Chown(c.dir.join("password"), uid, gid), os.Chown(c.dir.join("data"), uid, gid))
+	return nil
 }
 
 // command asks for SIGQUIT if this process dies. On that the postmaster ends its
